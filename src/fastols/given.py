@@ -13,7 +13,7 @@ from fastols.parallel import Source
 from fastols.recipe import Recipe
 from fastols.sources.arrays import array_source, draw
 from fastols.sources.matrix import matrix
-from fastols.state.reduce import Sum, reduce_source
+from fastols.state.total import Sum, reduce_source
 
 if TYPE_CHECKING:
     from fastols.sources.tables.base import Table

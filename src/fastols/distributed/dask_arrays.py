@@ -20,7 +20,7 @@ from fastols.model import Model
 from fastols.parallel import Piece, Source
 from fastols.recipe import Recipe
 from fastols.sources.arrays import key_arrays
-from fastols.state.reduce import Sum, reduce_source
+from fastols.state.total import Sum, reduce_source
 
 
 class _Misaligned(Exception):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from fastols.errors import FastOLSError
-from fastols.state.reduce import Total
+from fastols.state.total import Total
 
 
 def title(number: int) -> str:

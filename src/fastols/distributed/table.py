@@ -18,7 +18,7 @@ from fastols.recipe import Recipe
 from fastols.sources.tables.base import Chunk
 from fastols.sources.tables.frames import Frame
 from fastols.sources.tables.reader import Reader, Request
-from fastols.state.reduce import Sum
+from fastols.state.total import Sum
 
 # Given a partition's number and its frames, of pandas or Arrow, a task returns a pickled sum.
 Task = Callable[[int, Iterable[Any]], bytes]

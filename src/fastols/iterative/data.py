@@ -18,8 +18,7 @@ from fastols.model import Model
 from fastols.parallel import Source
 from fastols.progress import Progress
 from fastols.result.sample import Sample, no_rows
-from fastols.state.reduce import count_blanks
-from fastols.state.screen import screen
+from fastols.state.screen import count_blanks, screen
 from fastols.state.sparse import tidy
 
 FAR = 1e3  # a column is shifted if its squared mean is so many times its variance

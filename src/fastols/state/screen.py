@@ -9,7 +9,12 @@ from fastols.batch import Array, Batch, Block, Coded, Floats, Index, Sparse
 from fastols.errors import DataError
 from fastols.kernel import rowwise
 from fastols.kernel.pack import Rows
+from fastols.levels import encode
 from fastols.state import sparse
+from fastols.state.plan import Layout
+from fastols.state.state import State
+from fastols.state.table import NO_KEY, Table
+from fastols.state.tabulate import tabulate
 
 SMALLEST_WEIGHT = np.finfo(float).smallest_normal
 
@@ -63,6 +68,33 @@ def has_fractions(weights: Block) -> bool:
     values = weights[0] if isinstance(weights, tuple) else weights
     assert not isinstance(values, Sparse)
     return values.dtype.kind == "f" and not np.array_equal(values, np.rint(values))
+
+
+def count_blanks(batch: Batch, dropped: Index) -> Table:
+    """For each group, the sums of [1, whether each input is missing] over the dropped rows."""
+    model, blocks = batch.model, blanks(batch, dropped)
+    if not model.by and not isinstance(blocks[0], Sparse):
+        table = Table.zeros(NO_KEY, len(model.inputs) + 1, products=False)
+        counts = [np.count_nonzero(np.asarray(block), axis=0) for block in blocks]
+        table.tally[0, 0] = table.sums[0, 0, 0] = len(dropped)
+        table.sums[0, 0, 1:] = np.hstack(counts)
+        return table
+    # A missing key, -1, is a key like the others here.
+    keys = {name: encode(batch.keys[name].codes[dropped]) for name in model.by}
+    counted = replace(model, columns=model.inputs)
+    state = State(counted, {})
+    layout = Layout(tuple(range(1, len(model.inputs) + 1)), products=False)
+    tabulate(
+        state,
+        Batch(counted, len(dropped), blocks, None, keys),
+        None,
+        {model.by: layout},
+    )
+    state.settle()
+    table = state.base
+    for j, key in enumerate(keys.values()):
+        table.keys[:, j] = key.labels[table.keys[:, j]]
+    return table.take(table.used())
 
 
 def blanks(batch: Batch, rows: Index) -> list[Block]:
