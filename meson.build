@@ -60,7 +60,8 @@ py.extension_module(
   link_with: tiles, subdir: 'fastols/kernel', kwargs: common,
 )
 foreach name : [
-  'block', 'check', 'keys', 'linalg', 'moments', 'pack', 'products', 'rowwise', 'scratch', 'sparse',
+  'backlog', 'block', 'check', 'keys', 'linalg', 'moments', 'pack', 'products', 'rowwise',
+  'scratch', 'sparse',
 ]
   py.extension_module(
     name, f'src/fastols/kernel/@name@.pyx', subdir: 'fastols/kernel', kwargs: common,

@@ -12,7 +12,8 @@ from typing import Any, Self, overload
 from fastols import feed
 from fastols.batch import Floats
 from fastols.errors import InputTypeError, OptionError, check_choice, counted
-from fastols.given import Given, Tabular
+from fastols.given import Arrays, Given, Tabular
+from fastols.kernel.backlog import Backlog
 from fastols.machine import check_threads
 from fastols.model import Model
 from fastols.recipe import Recipe, narrow
@@ -36,6 +37,7 @@ class Accumulator:
     """
 
     skipped = 0  # the files that the last `update` passed over, as counted already
+    _backlog: Backlog | None = None  # rows that count, but are not in `_state` until `_settled`
 
     def __init__(
         self,
@@ -81,6 +83,9 @@ class Accumulator:
         Files that are counted already are skipped, and `skipped` says how many. If this fails or is
         interrupted, no row is added.
         """
+        chunk = (X, y) if weights is None else (X, y, weights)
+        if by is None and self._put_off(chunk):
+            return self
         recipe = self._recipe
         if recipe.formula is not None and weights is not None:
             recipe = replace(recipe, weights=weights)
@@ -91,7 +96,12 @@ class Accumulator:
         if isinstance(given, Tabular) and given.table.files:
             return self._ingest_files(given, model)
         self.skipped = 0
-        return self._ingest(given, model)
+        self._ingest(given, model)
+        if by is None and (backlog := Backlog.like(chunk, self._drop, recipe.frequency)):
+            with self._lock:  # chunks like this one suit the model, so the next may be put off
+                self._settled()
+                self._backlog = backlog
+        return self
 
     def merge(self, other: "Accumulator") -> Self:
         """Add another accumulator's rows to this one. They must not have counted the same file."""
@@ -149,7 +159,9 @@ class Accumulator:
         if collinear is None:
             collinear = "minnorm" if self._recipe.formula is None else "drop"
         with self._lock:
-            return solving.solve(self._state, terms, collinear, ridge, standardize, self.threads)
+            return solving.solve(
+                self._settled(), terms, collinear, ridge, standardize, self.threads
+            )
 
     def keys(self) -> list[Any]:
         """The keys of the groups, in sorted order."""
@@ -187,7 +199,7 @@ class Accumulator:
     def nobs(self) -> int:
         """The rows counted so far."""
         with self._lock:
-            state = self._state
+            state = self._settled()
             return int(sample_of(state, state.base.used()).nobs.sum()) if state else 0
 
     @property
@@ -211,8 +223,9 @@ class Accumulator:
 
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:
-            fields = {name: v for name, v in vars(self).items() if not name.endswith("_lock")}
-            return fields | {"_state": self._state and self._state.copy()}
+            state, passing = self._settled(), ("_lock", "_ledger_lock", "_backlog")
+            fields = {name: value for name, value in vars(self).items() if name not in passing}
+            return fields | {"_state": state and state.copy()}
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         vars(self).update(fields, _lock=threading.RLock(), _ledger_lock=threading.RLock())
@@ -234,12 +247,34 @@ class Accumulator:
             progress=self.progress,
         )
 
+    def _put_off(self, chunk: tuple[Any, ...]) -> bool:
+        """Add a chunk to the backlog, if it belongs there."""
+        with self._lock:
+            if self._backlog and self._backlog.rows:
+                if self._backlog.add(chunk):
+                    return True
+                self._settled()
+            return self._backlog is not None and self._backlog.add(chunk)
+
+    def _settled(self) -> State | None:
+        """The state of all the rows. The caller holds the lock."""
+        if self._state and self._backlog and self._backlog.rows:
+            given = Arrays(*self._backlog.joined(), threads=self.threads, progress=False)
+            total = self._reduce(given, self._state.model)
+            assert total is not None
+            total.merge(self._state)
+            # In one step, so that an interrupt neither loses these rows nor counts them twice.
+            vars(self).update(_state=total, _backlog=self._backlog.emptied())
+        return self._state
+
+    def _reduce(self, given: Given, model: Model | Recipe) -> State | None:
+        return given.reduce(model, partial(reduce_batch, drop=self._drop), drop=self._drop)
+
     def _ingest(self, given: Given, model: Model | Recipe) -> Self:
         """Add rows and keep no record of their files, which a fit made once has no use for."""
         if given.by and isinstance(model, Recipe):
             model = replace(model, by=given.by)
-        reducer = partial(reduce_batch, drop=self._drop)
-        return self._add(given.reduce(model, reducer, drop=self._drop))
+        return self._add(self._reduce(given, model))
 
     def _ingest_files(self, given: Tabular, model: Model | Recipe) -> Self:
         with self._ledger_lock:
@@ -276,5 +311,5 @@ class Accumulator:
 
     def _gram(self) -> tuple[Floats, Floats]:
         with self._lock:
-            state = solving.require_rows(self._state)
+            state = solving.require_rows(self._settled())
             return self.pooled()._gram() if state.model.by else solving.gram(state)

@@ -1,6 +1,7 @@
 """The one-line interface: build an accumulator, feed it, solve."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -148,16 +149,16 @@ def _run(
     recipe, penalties = accumulator._recipe, check_penalties(ridge)
     path = is_path(ridge)
     kind = robust.choose(cov_type, len(given.clusters), recipe.absorbs, path or any(penalties))
-    obstacle = iterative.obstacle(recipe, given, kind, collinear, path)
+    obstacle = partial(iterative.obstacle, recipe, given, kind, collinear, path)
     if solver == "iterative":
-        if obstacle:
-            raise iterative.refusal(obstacle)
+        if what := obstacle():
+            raise iterative.refusal(what)
         given.require_rereadable(_MANY_PASSES)
     elif kind != "nonrobust":
         given.require_rereadable()
 
     model = given.bind(recipe)
-    if solver == "auto" and not obstacle and iterative.too_wide(given, model):
+    if solver == "auto" and iterative.too_wide(given, model) and not obstacle():
         given.require_rereadable(f"the columns are too many for X'X, so {_MANY_PASSES}")
         solver = "iterative"
     if solver == "iterative":

@@ -76,7 +76,7 @@ class Batch:
                 width, coarse = values.width, values.coarse
             else:
                 width = values.shape[1] if values.ndim == 2 else 1
-                coarse = values.dtype == np.float32
+                coarse = values.dtype.char == "f"
             if coarse:
                 found += range(start, start + width)
             start += width

@@ -11,7 +11,7 @@ from fastols.errors import FastOLSError, OptionError
 from fastols.model import Model
 from fastols.parallel import Source
 from fastols.recipe import Recipe
-from fastols.sources.arrays import array_source, draw
+from fastols.sources.arrays import array_source, draw, lone_batch
 from fastols.sources.matrix import matrix
 from fastols.state.total import Sum, reduce_source
 
@@ -71,6 +71,18 @@ class Arrays(Given):
         start = model if isinstance(model, Model) else model.matrix_model
         options = {"drop": drop, "targets": targets, "products": self.products}
         return array_source(start, self.X, self.y, self.weights, self.keys, **options)
+
+    def reduce(
+        self, model: Model | Recipe, reducer: Callable[[Batch], Sum], *, drop: bool
+    ) -> Sum | None:
+        start = model if isinstance(model, Model) else model.matrix_model
+        if (
+            self.keys
+            or self.progress
+            or not (lone := lone_batch(start, self.X, self.y, self.weights))
+        ):
+            return super().reduce(model, reducer, drop=drop)
+        return reducer(lone)
 
     def width(self) -> int:
         """The columns of X. Whatever is wrong with it is left for `batches` to report."""

@@ -40,7 +40,7 @@ def default_threads() -> int:
 
 
 def check_threads(threads: object) -> None:
-    if threads is not None and not (isinstance(threads, Integral) and int(threads) > 0):
+    if threads is not None and not (isinstance(threads, (int, Integral)) and int(threads) > 0):
         raise OptionError(f"threads must be a whole number of at least 1, not {threads!r}")
 
 

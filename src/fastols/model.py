@@ -36,6 +36,10 @@ class Model:
     references: tuple[tuple[str, str | float], ...] = ()  # the levels chosen by C(g, ref=)
     absorbed: tuple[str, ...] = ()  # the factors after `|`
 
+    def __hash__(self) -> int:
+        """Cheap, since caches ask with each batch, and there may be a million columns."""
+        return hash((self.formula, len(self.columns)))
+
     @property
     def regressors(self) -> tuple[str, ...]:
         return self.columns[: -self.targets]

@@ -6,6 +6,8 @@ This module recognises the engines without importing them.
 from collections.abc import Callable, Collection
 from typing import Any
 
+import numpy as np
+
 from fastols.errors import InputTypeError
 from fastols.given import Arrays, Given
 
@@ -39,7 +41,10 @@ def open_table(data: Any, **options: Any) -> Given | None:
 
 def array_kind(*arguments: Any) -> tuple[type[Arrays], KeyNamer] | None:
     """If any argument of `fit` is Dask's: what wraps them, and what names their keys."""
-    engines = {engine(part) for a in arguments if a is not None for part in columns_of(a)}
+    others = [a for a in arguments if a is not None and type(a) is not np.ndarray]
+    if not others:
+        return None
+    engines = {engine(part) for a in others for part in columns_of(a)}
     if "pyspark" in engines:
         raise InputTypeError('a Spark DataFrame needs a formula: fastols.ols("y ~ .", frame)')
     if "dask" not in engines:

@@ -128,6 +128,21 @@ def uncentre(double[:, :, :, ::1] vectors, const double[:, ::1] origin):
             vectors[g, i, 0, 0], vectors[g, i, 1, 0] = constant.hi, constant.lo
 
 
+def coefficients(const double[:, :, ::1] residuals, const double[:, ::1] origin, int64_t size):
+    """Those of [1, regressors], from each target's residual as a combination about the origin."""
+    cdef int64_t i, j
+    result = np.empty((residuals.shape[0], 2, size))
+    cdef double[:, :, ::1] out = result
+    cdef dd c
+    for i in range(residuals.shape[0]):
+        c = constant_of(origin.shape[1], &residuals[i, 0, 0], &residuals[i, 1, 0], &origin[0, 0])
+        for j in range(size):
+            if j:
+                c = dd(residuals[i, 0, j], residuals[i, 1, j])
+            out[i, 0, j], out[i, 1, j] = 0.0 - c.hi, 0.0 - c.lo  # never -0.0
+    return result
+
+
 cdef dd constant_of(int64_t n, const double* hi, const double* lo,
                     const double* origin) noexcept nogil:
     cdef dd total = dd(hi[0], lo[0])

@@ -2,6 +2,8 @@ from collections.abc import Sequence
 
 from fastols.batch import Block
 
+NATIVE: frozenset[object]
+
 class Rows:
     count: int
     width: int

@@ -9,7 +9,11 @@ from libc.math cimport NAN
 from libc.stdint cimport int8_t, int16_t, int32_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, strlen
 
+import numpy as np
+
 from fastols.kernel.isa cimport tiles
+
+NATIVE = frozenset(map(np.dtype, "?bhilqBHILQfd"))  # the types that can be packed
 
 cdef extern from * nogil:
     int trailing_zeros "__builtin_ctzll"(uint64_t)

@@ -251,7 +251,10 @@ class Estimates:
     @property
     def _params(self) -> Floats:
         solution = self._solution
-        return np.where(solution.blank, np.nan, solution.coefficients[:, 0]).T[self._coding.shown]
+        values = solution.coefficients[:, 0]
+        if np.count_nonzero(solution.blank):
+            values = np.where(solution.blank, np.nan, values)
+        return values.T[self._coding.shown]
 
     @property
     def _count(self) -> float:

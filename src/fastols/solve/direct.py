@@ -120,8 +120,7 @@ def conclude(
     size = normal.size
     about_mean = centred or coding.model.absorbed
     tss = normal.spread[0, size:] if about_mean else normal.norms[0, size:] ** 2
-    linalg.uncentre(residuals[None], normal.origin)
-    coefficients, none = 0.0 - residuals[:, :, :size], np.zeros(size, bool)
+    coefficients, none = linalg.coefficients(residuals, normal.origin, size), np.zeros(size, bool)
     return Solution("cho_solve", coefficients, none, none, rank, ssr, tss, centred, curvature)
 
 

@@ -81,10 +81,8 @@ class Effects(NamedTuple):
         targets, _, size = solution.coefficients.shape
         residuals = np.pad(-solution.coefficients, ((0, 0), (0, 0), (0, targets)))
         residuals[:, 0, size:] = np.eye(targets)
-        linalg.uncentre(residuals[None], self.origin[None])
-        return solution._replace(
-            coefficients=0.0 - residuals[:, :, :size], centred=True, effects=self
-        )
+        coefficients = linalg.coefficients(residuals, self.origin[None], size)
+        return solution._replace(coefficients=coefficients, centred=True, effects=self)
 
 
 class Solution(NamedTuple):

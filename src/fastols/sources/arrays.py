@@ -10,6 +10,7 @@ import numpy as np
 
 from fastols.batch import Array, Batch, Block, Place
 from fastols.errors import DataError, InputTypeError, counted
+from fastols.kernel.pack import NATIVE
 from fastols.levels import encode
 from fastols.machine import require_memory
 from fastols.model import Model
@@ -22,6 +23,7 @@ from fastols.sources.sparse import is_sparse
 ModelMaker = Callable[[tuple[str, ...] | int, tuple[str, ...] | int, bool], Model]
 
 PIECE_BYTES = 2**25  # about a millisecond of work, beside which handing it over is small
+LEAST_PIECE_BYTES = PIECE_BYTES // 8
 
 
 def array_source(
@@ -65,6 +67,23 @@ def array_source(
         reader.check_end()
 
     return Source(runs, once=isinstance(X, Iterator))
+
+
+def lone_batch(model: Model | ModelMaker, X: Any, y: Any, weights: Any) -> Batch | None:
+    """A short cut past `array_source`, for arrays that it would only hand on as they are."""
+    for array in (X, y) if weights is None else (X, y, weights):
+        if not (type(array) is np.ndarray and array.dtype in NATIVE and array.ndim in (1, 2)):
+            return None
+    shape = X.shape[:1]
+    if X.ndim != 2 or y.shape != shape or (weights is not None and weights.shape != shape):
+        return None
+    rows, width = X.shape
+    if not 0 < rows * (width + 2) <= LEAST_PIECE_BYTES // 8 or width > 1000:
+        return None
+    if not isinstance(model, Model):
+        model = model(width, 1, True)
+    fits = model.targets == 1 and len(model.columns) == width + 1
+    return Batch(model, rows, [X, y], weights) if fits else None
 
 
 def draw(chunks: Any) -> Iterable[Any]:
@@ -129,7 +148,7 @@ def bounds(
 ) -> list[int]:
     """Where to cut a matrix into pieces. Only its shape decides, so threads change no bit."""
     row_bytes = 8 * (width + 1)
-    most = min(PIECE_BYTES, max(rows * row_bytes // 16, PIECE_BYTES // 8)) // row_bytes
+    most = min(PIECE_BYTES, max(rows * row_bytes // 16, LEAST_PIECE_BYTES)) // row_bytes
     # Each piece pays for a check of width³/3 and a merge.
     count = -(-rows // max(most, 64 * width if products else 64, least))
     if count == 1 and rows > 3 * width and rows * width**2 > 1e9:

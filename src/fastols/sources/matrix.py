@@ -12,6 +12,7 @@ import numpy as np
 
 from fastols.batch import Array, Block, Place
 from fastols.errors import DataError, FileError, InputTypeError, MissingFileError, suggestion
+from fastols.kernel.pack import NATIVE
 from fastols.sources.sparse import SparseRows, is_sparse
 
 
@@ -33,7 +34,7 @@ class Matrix:
         blocks: list[Block] = []
         for j, part in enumerate(self.parts):
             values = part[start:stop]
-            if not (type(values) is np.ndarray and values.dtype in _NATIVE):
+            if not (type(values) is np.ndarray and values.dtype in NATIVE):
                 values = _numbers(values, place, names[j:], drop)
             blocks.append(values)
         return blocks
@@ -46,9 +47,6 @@ class Matrix:
                 raise DataError(f"{self.label} has no column {name!r}; {suggestion(name, columns)}")
         parts = [columns[name] for name in names]
         return Matrix(self.label, self.rows, len(names), False, tuple(names), parts)
-
-
-_NATIVE = frozenset(np.dtype(code) for code in "?bhilqBHILQfd")
 
 
 def matrix(data: Any, label: str) -> Matrix:
@@ -162,7 +160,7 @@ def _numbers(values: Any, place: Place, names: Sequence[str], drop: bool) -> Arr
             raise refuse(DataError, cell, 'a masked value. missing="drop" leaves such rows out.')
         return np.where(values.mask, np.nan, _numbers(values.data, place, names, drop))
     array = np.asarray(values)
-    if array.dtype in _NATIVE:
+    if array.dtype in NATIVE:
         return array
     if array.dtype.kind in "iuf" or not array.size:
         with np.errstate(over="ignore"):

@@ -26,7 +26,7 @@ from fastols.storage.node import Node
 
 
 def write_accumulator(accumulator: Accumulator) -> Record:
-    recipe, state = accumulator._recipe, accumulator._state
+    recipe, state = accumulator._recipe, accumulator._settled()
     options = {
         "formula": recipe.formula,
         "intercept": recipe.intercept,
