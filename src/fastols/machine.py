@@ -71,6 +71,7 @@ def require_memory(size: float, what: str, advice: str) -> None:
         )
 
 
+@cache
 def _container(*files: str) -> list[int]:
     """The numbers in some files of the control group; none if it sets no limit."""
     try:

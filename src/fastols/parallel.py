@@ -7,8 +7,11 @@ child.
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from queue import Empty, SimpleQueue
 from typing import Generic, TypeVar
 
 from fastols.machine import default_threads
@@ -53,7 +56,7 @@ class Source(Generic[T]):
 
 def checkpoint() -> None:
     """Called by long native loops. Running any Python at all lets the main thread see Ctrl-C."""
-    if (stop := getattr(_worker, "stop", None)) and stop.is_set():
+    if (pool := getattr(_worker, "pool", None)) and pool.stopped:
         raise CancelledError
 
 
@@ -85,7 +88,34 @@ def stream(
         bar.close()
 
 
+class _Task(Generic[U]):
+    """A piece's work, and then its result or its error."""
+
+    result: U
+    error: BaseException | None = None
+
+    def __init__(self, work: Callable[[], U], rows: int) -> None:
+        self.work: Callable[[], U] | None = work
+        self.rows, self.unfinished = rows, threading.Lock()
+        self.unfinished.acquire()
+
+    @property
+    def done(self) -> bool:
+        return not self.unfinished.locked()
+
+    def run(self, deferred: type[BaseException]) -> None:
+        work, self.work = self.work, None  # so that the piece's memory goes when it is done
+        try:
+            assert work is not None
+            self.result = work()
+        except deferred as error:
+            self.error = error
+        self.unfinished.release()
+
+
 class _Pool(Generic[T, U]):
+    """The calling thread is one of the workers: waking a thread costs as much as a small piece."""
+
     def __init__(
         self,
         threads: int,
@@ -93,22 +123,44 @@ class _Pool(Generic[T, U]):
         consume: Callable[[U], object],
         bar: Progress,
     ) -> None:
-        self.work, self.consume, self.bar = work, consume, bar
-        self.stop = threading.Event()
-        self.executor = ThreadPoolExecutor(
-            threads, "fastols", setattr, (_worker, "stop", self.stop)
-        )
-        self.pending: deque[tuple[Future[U], int]] = deque()
-        # Enough in flight that no thread waits, and few enough to bound the memory.
-        self.window = 2 * threads
+        self.threads, self.work, self.consume, self.bar = threads, work, consume, bar
+        self.helpers: list[threading.Thread] = []
+        self.stopped = False
+        self.unclaimed: SimpleQueue[_Task[U] | None] = SimpleQueue()
+        self.pending: deque[_Task[U]] = deque()
 
     def finish(self, run: Iterable[Piece[T]]) -> None:
         for piece in run:
-            self.pending.append((self.executor.submit(self.do, piece), piece.rows))
-            while self.pending and (len(self.pending) >= self.window or self.pending[0][0].done()):
-                self.collect()
+            self.pending.append(task := _Task(partial(self.do, piece), piece.rows))
+            self.unclaimed.put(task)
+            if len(self.helpers) + 1 < min(self.threads, len(self.pending)):
+                helper = threading.Thread(target=self.help, name="fastols", daemon=True)
+                helper.start()
+                self.helpers.append(helper)
+            # Enough in flight that no thread waits, and few enough to bound the memory.
+            while len(self.pending) > 2 * self.threads or (self.pending and self.pending[0].done):
+                self.advance()
         while self.pending:
-            self.collect()
+            self.advance()
+
+    def advance(self) -> None:
+        """Hand on the oldest result, or else do a piece, or else wait."""
+        oldest = self.pending[0]
+        if not oldest.done:
+            with suppress(Empty):
+                if task := self.unclaimed.get_nowait():
+                    return task.run(deferred=Exception)  # errors come in order, but Ctrl-C at once
+        with oldest.unfinished:
+            self.pending.popleft()
+        if oldest.error:
+            raise oldest.error
+        self.consume(oldest.result)
+        self.bar.advance(oldest.rows)
+
+    def help(self) -> None:
+        _worker.pool = self
+        while (task := self.unclaimed.get()) and not self.stopped:
+            task.run(deferred=BaseException)
 
     def do(self, piece: Piece[T]) -> U:
         def items() -> Iterable[T]:
@@ -118,11 +170,9 @@ class _Pool(Generic[T, U]):
 
         return self.work(items())
 
-    def collect(self) -> None:
-        future, rows = self.pending.popleft()
-        self.consume(future.result())
-        self.bar.advance(rows)
-
     def close(self) -> None:
-        self.stop.set()
-        self.executor.shutdown(cancel_futures=True)
+        self.stopped = True
+        for _ in range(self.threads):
+            self.unclaimed.put(None)
+        for helper in self.helpers:
+            helper.join()

@@ -2,13 +2,17 @@
 
 import os
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
 from exact import assert_agrees, assert_identical
 
 import fastols
+from fastols.parallel import Piece, Source, stream
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
@@ -74,3 +78,20 @@ def test_ctrl_c_stops_an_update_and_undoes_it(python, threads):
         assert np.array_equal(acc.solve().params, before.params)
     """
     assert float(python(script)) < 10
+
+
+@pytest.mark.parametrize("threads", [1, 2, 5])
+@pytest.mark.parametrize("run", [list, iter])
+def test_pieces_and_their_errors_come_in_order(threads, run):
+    def load(number):
+        time.sleep(0.002 * (number % 3 == 1))
+        if number in (19, 20):
+            raise ValueError(number)
+        return [number]
+
+    pieces = [Piece(partial(load, number), 1) for number in range(40)]
+    seen, before = [], threading.active_count()
+    with pytest.raises(ValueError, match="19"):
+        stream(Source(lambda: [run(pieces)]), list, seen.extend, threads)
+    assert seen == list(range(19))
+    assert threading.active_count() <= before

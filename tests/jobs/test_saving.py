@@ -87,7 +87,7 @@ def contents(value):
         fields = dataclasses.fields(State if isinstance(value, State) else value)
         return {field.name: contents(getattr(value, field.name)) for field in fields}
     if isinstance(value, dict):
-        unsaved = "_lock", "_ledger_lock", "skipped"
+        unsaved = "_lock", "_ledger_lock", "_backlog", "skipped"
         return {key: contents(item) for key, item in value.items() if key not in unsaved}
     if isinstance(value, list | tuple):
         return [contents(item) for item in value]

@@ -23,7 +23,7 @@ from fastols.sources.sparse import is_sparse
 ModelMaker = Callable[[tuple[str, ...] | int, tuple[str, ...] | int, bool], Model]
 
 PIECE_BYTES = 2**25  # about a millisecond of work, beside which handing it over is small
-LEAST_PIECE_BYTES = PIECE_BYTES // 8
+LEAST_PIECE_BYTES = PIECE_BYTES // 4  # on less, a second thread starts too late to help
 
 
 def array_source(
