@@ -259,7 +259,8 @@ class Accumulator:
     def _settled(self) -> State | None:
         """The state of all the rows. The caller holds the lock."""
         if self._state and self._backlog and self._backlog.rows:
-            given = Arrays(*self._backlog.joined(), threads=self.threads, progress=False)
+            X, y, weights = (*self._backlog.joined(), None)[:3]
+            given = Arrays(X, y, weights, threads=self.threads, progress=False)
             total = self._reduce(given, self._state.model)
             assert total is not None
             total.merge(self._state)

@@ -149,7 +149,8 @@ class _Pool(Generic[T, U]):
         if not oldest.done:
             with suppress(Empty):
                 if task := self.unclaimed.get_nowait():
-                    return task.run(deferred=Exception)  # errors come in order, but Ctrl-C at once
+                    task.run(deferred=Exception)  # errors come in order, but Ctrl-C at once
+                    return
         with oldest.unfinished:
             self.pending.popleft()
         if oldest.error:
