@@ -1,7 +1,6 @@
 """A source as a matrix that can be multiplied, one reading at a time."""
 
 import threading
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,7 +12,7 @@ from fastols.errors import DataError
 from fastols.iterative.lanes import Lanes, Tag
 from fastols.kernel import linalg, rowwise
 from fastols.kernel.pack import Rows
-from fastols.kernel.products import Compressed, Dense
+from fastols.kernel.products import Compressed, Dense, digest_of
 from fastols.model import Model
 from fastols.parallel import Source
 from fastols.progress import Progress
@@ -168,7 +167,7 @@ class Data:
             cut -= 1
         weights = np.broadcast_to(1.0, batch.rows) if batch.weights is None else batch.weights
         rest = rowwise.read(Rows([*blocks[cut:], weights]), record.used)
-        check = zlib.crc32(rest[: model.targets + (batch.weights is not None)].data)
+        check = digest_of(rest[: model.targets + (batch.weights is not None)])
         if self.passes and check != record.check:
             raise self._changed(batch)
         record.check = check

@@ -9,7 +9,7 @@ multiply  Write out = roots * (X v + constant). In the same reading, add X's to 
 """
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 import numpy as np
@@ -21,12 +21,19 @@ cdef extern from * nogil:
     void __builtin_prefetch(const void*, int, int)
 
 cdef enum:
-    AHEAD = 128  # entries between asking for a column's place in a vector and using it
+    AHEAD = 256  # entries between asking for a column's place in a vector and using it
     LANES = 8  # partial sums, which the compiler may then keep in vectors
 
 
 cdef inline void prefetch(const double* cell) noexcept nogil:
     __builtin_prefetch(cell, 0, 2)  # to the level 2 cache, which can await more lines at once
+
+
+cdef inline void stream(const void* start, int64_t size) noexcept nogil:
+    """Ask for bytes that are read only once, so that they do not push the vectors out of cache."""
+    cdef int64_t line
+    for line in range((size + 63) // 64):
+        __builtin_prefetch(<const char*>start + 64 * line, 0, 0)
 
 
 cdef inline uint64_t bits(double value) noexcept nogil:
@@ -38,6 +45,16 @@ cdef inline uint64_t bits(double value) noexcept nogil:
 cdef inline uint64_t stir(uint64_t digest, uint64_t more) noexcept nogil:
     digest = (digest + more) * 0x9E3779B97F4A7C15ULL
     return digest ^ digest >> 29
+
+
+def digest_of(const double[:, ::1] values):
+    cdef int64_t i, j
+    cdef uint64_t digest = 0
+    with nogil:
+        for j in range(values.shape[0]):
+            for i in range(values.shape[1]):
+                digest += stir(bits(values[j, i]), j * values.shape[1] + i)
+    return digest
 
 
 @cython.final
@@ -130,12 +147,16 @@ cdef inline double dot(const double* x, const double* y, int64_t n) noexcept nog
 
 @cython.final
 cdef class Compressed(Scratch):
-    """A `batch.Sparse`. Only the columns in `shifted` have a shift; if any do, it must be tidy."""
+    """A `batch.Sparse`. Only the columns in `shifted` have a shift; if any do, it must be tidy.
+
+    `multiply` tests each index as it reads it, and at a stray one returns None for the digest.
+    """
 
     cdef const double[::1] data, shift
     cdef const int32_t[::1] indices
     cdef const int64_t[::1] starts, index, shifted
     cdef int64_t count
+    cdef uint32_t width
     cdef bint indexed
     # The current row, how many entries may be read from there on, and room for a shifted one
     cdef const double* value
@@ -148,6 +169,7 @@ cdef class Compressed(Scratch):
         self.data, self.indices, self.starts = block.data, block.indices, block.starts
         self.index, self.indexed, self.shift, self.shifted = index, index is not None, shift, shifted
         self.count = len(index) if self.indexed else block.rows
+        self.width = block.width
         if len(shifted):
             longest = np.diff(block.starts).max(initial=0) + len(shifted)
             self.values, self.columns = self.doubles(longest), <int32_t*>self.doubles(longest)
@@ -159,6 +181,9 @@ cdef class Compressed(Scratch):
         if not self.shifted.shape[0]:
             self.value, self.column = &self.data[k], &self.indices[k]
             self.readable = self.data.shape[0] - k
+            if stop + 4 * AHEAD <= self.data.shape[0]:
+                stream(self.value + 2 * AHEAD, 8 * (stop - k))
+                stream(self.column + 4 * AHEAD, 4 * (stop - k))
             return stop - k
         for a in range(self.shifted.shape[0] + 1):
             j = self.shifted[a] if a < self.shifted.shape[0] else self.shift.shape[0]
@@ -198,6 +223,7 @@ cdef class Compressed(Scratch):
         cdef double s, total = 0
         cdef const double* x
         cdef const int32_t* column
+        cdef uint32_t j, width = self.width
         with nogil:
             for i in range(self.count):
                 n, row, s = self.load(i), 0, constant
@@ -205,8 +231,12 @@ cdef class Compressed(Scratch):
                 lead = AHEAD if n + AHEAD <= self.readable else 0
                 for k in range(n):
                     prefetch(&back[column[k + lead]])
-                    s += x[k] * v[column[k]]
-                    row += bits(x[k]) * (2 * <uint64_t>column[k] + 1)
+                    j = column[k]
+                    if j >= width:
+                        with gil:
+                            return None, total
+                    s += x[k] * v[j]
+                    row += bits(x[k]) * (2 * <uint64_t>j + 1)
                 out[i] = roots[i] * s
                 s = roots[i] * (u[i] + out[i])
                 for k in range(n):
