@@ -9,6 +9,8 @@ from scipy import sparse
 from sklearn.linear_model import Ridge
 
 import fastols
+from fastols.batch import Sparse
+from fastols.kernel.products import Compressed
 
 
 def iterate(*data, **options):
@@ -122,6 +124,83 @@ def test_too_few_rows_give_the_minimum_norm_and_say_so(rng, intercept, form):
     shortest = np.linalg.lstsq(X - intercept * X.mean(axis=0), y, rcond=1e-10)[0]
     np.testing.assert_allclose(fit.coef, shortest, atol=1e-8 * abs(shortest).max())
     np.testing.assert_allclose(fit.predict(X), y, atol=1e-8)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("ridge", [1e-9, 1e-4, 0.1])
+@pytest.mark.parametrize("largest", [1, 1e4])
+def test_too_few_rows_and_a_small_ridge(rng, intercept, standardize, ridge, largest):
+    X, y = rng.normal(1, size=(40, 120)) * 10 ** rng.uniform(-1, 1, 120), rng.normal(size=40)
+    X[:, :2] *= largest
+    options = {"intercept": intercept, "ridge": ridge, "standardize": standardize}
+    direct = fastols.fit(X, y, **options).coef
+    np.testing.assert_allclose(iterate(X, y, **options).coef, direct, 0, 1e-6 * abs(direct).max())
+
+
+def test_too_few_rows_and_a_column_of_huge_units(rng):
+    X, y = rng.normal(size=(40, 120)), rng.normal(size=40)
+    X[:, 0] *= 1e20
+    direct = fastols.fit(X, y, ridge=0.1)
+    np.testing.assert_allclose(iterate(X, y, ridge=0.1).coef, direct.coef, atol=1e-7)
+    with pytest.raises(fastols.ConvergenceError, match="larger ridge"):
+        iterate(X, y, ridge=1e-9)
+
+
+def redundant(rng):
+    X, y = problem(rng)
+    X = np.round(X * 1024) / 1024  # so that the dependences are exact
+    X[:, 3] += 50
+    dummies = np.eye(3)[rng.choice(3, 400, p=[0.8, 0.15, 0.05])]
+    return np.column_stack([X, 1024 * X[:, 0], X[:, 1] - X[:, 3] / 8, dummies]), y
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_redundant_columns_are_named_and_get_the_minimum_norm(rng, form, intercept):
+    X, y = redundant(rng)
+    Y = np.column_stack([y, rng.normal(size=400)])
+    last = "'x30', 'x31', 'x32', 'x33' and 'x34'" if intercept else "'x30' and 'x31'"
+    with pytest.warns(fastols.CollinearityWarning, match=f"'x0', 'x1', 'x3', {last} dep") as caught:
+        fit = iterate(form(X), Y, intercept=intercept)
+    shortest = np.linalg.lstsq(X - intercept * X.mean(axis=0), Y, rcond=1e-12)[0]
+    np.testing.assert_allclose(fit.coef, shortest, atol=1e-7)
+    assert len(caught) == 1 and fit.gradient <= 1e-10
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("standardize", [False, True])
+def test_a_faint_ridge_decides_between_redundant_columns(rng, intercept, standardize):
+    X, y = redundant(rng)
+    options = {"intercept": intercept, "ridge": 1e-9, "standardize": standardize}
+    direct = fastols.fit(X, y, **options)
+    np.testing.assert_allclose(iterate(X, y, **options).params, direct.params, atol=1e-6)
+
+
+def test_doubt_about_redundancy_is_reported(rng):
+    X, y = problem(rng)
+    near = np.column_stack([X, X[:, 4] + 1e-10 * rng.normal(size=400)])
+    with pytest.warns(fastols.CollinearityWarning, match="'x4' and 'x30' are redundant, or nearly"):
+        iterate(near, y)
+    X, y = redundant(rng)
+    with pytest.warns(fastols.CollinearityWarning):
+        whole = iterate(X, y)
+    for passes in 45, whole.passes - 20:
+        with pytest.warns(fastols.CollinearityWarning, match="may not be the ones of minimum"):
+            fit = iterate(X, y, max_passes=passes)
+        assert fit.passes <= passes
+        np.testing.assert_allclose(fit.predict(X), whole.predict(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("index", [30, -1, 2**31 - 1])
+def test_the_products_stop_at_a_stray_index(rng, index):
+    X = sparse.csr_array(problem(rng)[0])
+    X.indices[-1] = index
+    block = Sparse(X.data, X.indices, X.indptr.astype(np.int64), 30, False)
+    kernel = Compressed(block, None, np.zeros(30), np.empty(0, np.int64))
+    ones, back = np.ones(400), np.zeros(31)
+    assert kernel.multiply(ones, ones[:30], 0, ones, np.empty(400), back[:30])[0] is None
+    assert back[30] == 0
 
 
 def test_judging_the_width_loses_no_chunk_and_costs_no_pass(rng):

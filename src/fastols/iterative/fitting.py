@@ -1,11 +1,12 @@
 """From a source to a `Fit`, without X'X."""
 
+import math
 from collections.abc import Callable
 from contextlib import closing
 
 import numpy as np
 
-from fastols.batch import Batch, Floats
+from fastols.batch import Array, Batch, Floats
 from fastols.errors import (
     CollinearityWarning,
     ConvergenceError,
@@ -16,6 +17,7 @@ from fastols.errors import (
 )
 from fastols.iterative import lsmr
 from fastols.iterative.data import Data
+from fastols.iterative.nullspace import NullSpace
 from fastols.iterative.system import System
 from fastols.kernel import linalg
 from fastols.parallel import Source
@@ -38,9 +40,9 @@ def fit_source(
 ) -> Fit:
     with lsmr.serial_blas, closing(Progress(None, progress)) as bar:
         data = Data(source, drop, threads, bar)
-        system, passes = System(data, penalty), max_passes - data.passes
-        outcomes = [lsmr.solve(system, t, tol, passes) for t in range(data.model.targets)]
-        fit = _conclude(system, penalty, outcomes)
+        system = System(data, penalty)
+        outcomes, null = _solve(system, tol, max_passes - data.passes)
+        fit = _conclude(system, penalty, outcomes, null)
     worst = max(outcomes, key=lambda outcome: outcome.gradient)
     if not all(outcome.gradient <= tol for outcome in outcomes):
         advice = (
@@ -60,7 +62,31 @@ def fit_source(
     return fit
 
 
-def _conclude(system: System, penalty: Penalty, outcomes: list[lsmr.Outcome]) -> Fit:
+def _solve(system: System, tol: float, passes: int) -> tuple[list[lsmr.Outcome], NullSpace | None]:
+    """Fit each target in so many passes, and then attend to any columns that may be redundant."""
+    data, targets, start = system.data, system.data.model.targets, system.data.passes
+    outcomes = [lsmr.solve(system, t, tol, passes) for t in range(targets)]
+    converged = all(outcome.gradient <= tol for outcome in outcomes)
+    if not converged or system.shortest or system.faint.sum() < 2:
+        return outcomes, None
+
+    def left() -> int:
+        return start + passes * targets - data.passes
+
+    # At the pace of the fits, a few times what the search should take.
+    pace = (data.passes - start) / targets / -math.log10(tol)
+    null = NullSpace(system, min(100 + int(50 * pace), left()))
+    for t, outcome in enumerate(outcomes):
+        if null.settled and null.columns.any():
+            z = null.shorten(outcome.z, t, tol, left() - 1)
+            if z is not None:
+                outcomes[t] = lsmr.solve(system, t, tol, left(), outcome._replace(z=z))
+    return outcomes, null
+
+
+def _conclude(
+    system: System, penalty: Penalty, outcomes: list[lsmr.Outcome], null: NullSpace | None
+) -> Fit:
     data, width, model = system.data, system.width, system.data.model
     coding, sample = Coding(model, {}), data.sample
     coefficients = _coefficients(system, outcomes).take(coding.numeric[: coding.size], axis=2)
@@ -79,7 +105,7 @@ def _conclude(system: System, penalty: Penalty, outcomes: list[lsmr.Outcome]) ->
         ssr=np.array([outcome.ssr for outcome in outcomes]),
         tss=tss,
         centred=centred,
-        notes=() if penalty.ridge else _redundancy(system),
+        notes=_redundancy(system, penalty, null),
         penalty=penalty if penalty.ridge else None,
         convergence=Convergence(data.passes, max(outcome.gradient for outcome in outcomes)),
     )
@@ -99,19 +125,37 @@ def _coefficients(system: System, outcomes: list[lsmr.Outcome]) -> Floats:
     return 0.0 - residuals[:, :, :size]
 
 
-def _redundancy(system: System) -> tuple[str, ...]:
-    """What can be told of it without the rank."""
-    if system.shortest:
-        return (
-            f"{counted(system.data.rows, 'row')} cannot identify the coefficients of "
-            f"{system.width:,} columns. Many fit equally well, and these are the ones of minimum "
-            "norm, which depend on the columns' units. Consider ridge=.",
-        )
-    dead, names = np.flatnonzero(~system.live), system.data.model.columns
-    if not len(dead):
-        return ()
-    some = listing(names[j] for j in dead[:8]) + ", among others" * (len(dead) > 8)
-    return (
-        f"{counted(len(dead), 'column')} with no variation cannot be told from a constant, so the "
-        f"coefficient is left at 0: {some}.",
+def _redundancy(system: System, penalty: Penalty, null: NullSpace | None) -> tuple[str, ...]:
+    """What can be told of it without the rank, as one note."""
+
+    def named(columns: Array) -> str:
+        names = [system.data.model.columns[j] for j in np.flatnonzero(columns)[:8]]
+        return listing(names) + ", among others" * int(columns.sum() > 8)
+
+    shortest = (
+        "Many fit equally well, and these are the ones of minimum norm, which depend on the "
+        "columns' units. Consider ridge=."
     )
+    parts, dead = [], ~system.live
+    if null and not null.settled:
+        which = f"The columns {named(null.columns)} are" if null.columns.any() else "Columns may be"
+        parts.append(
+            f"{which} redundant, or nearly so. Other coefficients would then fit as well as these, "
+            "which may not be the ones of minimum norm. Consider a larger ridge."
+        )
+    elif null and null.columns.any() and not penalty.ridge:
+        parts.append(
+            f"The columns {named(null.columns)} depend on each other, so the data cannot identify "
+            f"their coefficients. {shortest}"
+        )
+    if system.shortest and not penalty.ridge:
+        rows = counted(system.data.rows, "row")
+        parts.append(
+            f"{rows} cannot identify the coefficients of {system.width:,} columns. {shortest}"
+        )
+    elif dead.any() and not penalty.ridge:
+        parts.append(
+            f"{counted(dead.sum(), 'column')} with no variation cannot be told from a constant, so "
+            f"the coefficient is left at 0: {named(dead)}."
+        )
+    return (" ".join(parts),) if parts else ()

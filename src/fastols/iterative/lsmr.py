@@ -16,32 +16,35 @@ class Outcome(NamedTuple):
     z: Floats
     ssr: float
     gradient: float  # measured on the data, relative to that at the start
+    first: float  # what it is relative to
     stalled: bool  # whether more passes would not help
 
 
-def solve(system: System, target: int, tol: float, passes: int) -> Outcome:
-    data, z = system.data, np.zeros(system.width)
+def solve(
+    system: System, target: int, tol: float, passes: int, start: Outcome | None = None
+) -> Outcome:
+    data, z = system.data, start.z if start else np.zeros(system.width)
     last = data.passes + passes
-    operator = _Operator(system)
+    operator = Operator(system)
     residual, norm = operator.restart(z, target)
     # If the target is orthogonal to the columns, the first gradient is itself only rounding.
     first = max(norm, 1e-5 * system.size * float(np.linalg.norm(residual))) or 1.0
+    first = start.first if start else first
     margin, stalled = 10.0, False
     while norm > tol * first and data.passes + 1 < last and not stalled:
         # LSMR divides the gradient by |r| and by its estimate of |A|, for which `margin` allows.
         atol = tol * first / (margin * np.linalg.norm(residual))
-        z += lsmr(operator, residual, atol=atol, btol=0, conlim=0, maxiter=last - data.passes - 1)[
-            0
-        ]
+        left = last - data.passes - 1
+        z += lsmr(operator, residual, atol=atol, btol=0, conlim=0, maxiter=left)[0]
         before, margin = norm, 30 * margin
         del residual
         residual, norm = operator.restart(z, target)
         stalled = norm > 0.9 * before and margin > 1e5
     residual = residual[: data.rows]
-    return Outcome(z, float(residual @ residual), norm / first, stalled)
+    return Outcome(z, float(residual @ residual), norm / first, first, stalled)
 
 
-class _Operator(LinearOperator):
+class Operator(LinearOperator):
     """Serves both of an iteration's products from one reading of the data.
 
     LSMR scales u in place, adds A v to it, normalises it, and asks for A'u. So while we form A v we
@@ -54,7 +57,7 @@ class _Operator(LinearOperator):
         self.system = system
         self.u: Floats | None = None
 
-    def restart(self, z: Floats, target: int) -> tuple[Floats, float]:
+    def restart(self, z: Floats, target: int | None) -> tuple[Floats, float]:
         """The true residual, and the norm of its gradient."""
         self.u = None
         residual, self.product = self.system.residual(z, target)

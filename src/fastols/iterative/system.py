@@ -5,15 +5,22 @@ Its columns are scaled to length 1, so units do not matter. Centring them elimin
 Without an intercept, the column that is most nearly constant takes that part: each other column
 has the multiple of it subtracted that cancels its mean.
 
-LSMR finds the shortest z that fits. With fewer rows than columns and no ridge many do, so the
-columns are only centred, and then the shortest z is the solution of minimum norm.
+LSMR finds the shortest z that fits. With fewer rows than columns many do, and a small ridge barely
+tells them apart. So the columns are then scaled by their penalties, or all alike. That keeps every
+iterate among the combinations of the rows, where the solution of least penalty or norm lies.
 """
+
+from copy import copy
 
 import numpy as np
 
 from fastols.batch import Floats
 from fastols.iterative.data import Data
 from fastols.solve.solution import Penalty
+
+# Penalties, as shares of a column's sum of squares
+SMALL = 1e-2  # below this, if columns outnumber rows, lengths of 1 cost more passes than they save
+FAINT = 1e-5  # below this, the default tolerance leaves a redundant column under five digits
 
 
 class System:
@@ -27,8 +34,7 @@ class System:
 
         squares, varied = spread + np.square(self.damping), spread.copy()
         self.mean = None if data.model.intercept else data.shift[: self.width] + self.offset
-        present = spread > 0 if self.mean is None else (spread > 0) | (self.mean != 0)
-        self.shortest = not penalty.ridge and data.rows - data.model.intercept < present.sum()
+        self.shortest = self._outnumbered(spread)
         self.pivot: int | None = None
         if self.mean is not None and self.width:
             level = data.weight * self.mean**2
@@ -42,13 +48,35 @@ class System:
             squares += np.where(centred, 0, level)
             varied += np.where(centred, 0, level)
         self.live = (varied > 0) & (squares > 0)
+        self.faint = self.live & (np.square(self.damping) < FAINT * squares)
+        self.metric = self.damping if penalty.ridge else 1.0  # of the norm that is to be least
         self.scale = self.live / np.sqrt(np.where(self.live, squares, 1))
         self.size = float(np.sqrt(np.sum(varied * self.scale * self.scale)))  # |A|, less the ridge
         # What puts a gradient in the units of columns of length 1, where it is always judged.
         self.units: Floats | float = 1.0
         if self.shortest:
-            common = self.scale[self.live].min()
+            common = (self.scale * self.metric)[self.live].min() / self.metric
             self.units, self.scale = self.scale / common, self.live * common
+
+    def _outnumbered(self, spread: Floats) -> bool:
+        """Whether the columns that the ridge does little to pin down are more than the rows."""
+        rows, penalties = self.data.rows - self.data.model.intercept, np.square(self.damping)
+        if not np.all(penalties):
+            present = spread > 0 if self.mean is None else (spread > 0) | (self.mean != 0)
+            return bool(present.sum() > rows)
+        if self.width <= rows:
+            return False
+        with np.errstate(divide="ignore", over="ignore"):
+            shares = np.partition(penalties / spread, rows)
+        # Large offsets or units can stall LSMR at one scale, which only accuracy is worth.
+        safe = self.mean is None and shares.min() > 1e-12 * shares[rows]
+        return bool(shares[rows] < (SMALL if safe else FAINT))
+
+    def unpenalised(self) -> "System":
+        """The faint columns alone, without the rows of the ridge."""
+        bare = copy(self)
+        bare.shape, bare.scale = (self.data.rows, self.width), self.scale * self.faint
+        return bare
 
     def unscale(self, z: Floats, target: int | None = None) -> tuple[Floats, float]:
         """The slopes that z stands for, and their prediction at the mean.
@@ -70,8 +98,10 @@ class System:
         slopes, level = self.unscale(z)
         return self._apply(slopes, level, u)
 
-    def residual(self, z: Floats, target: int) -> tuple[Floats, Floats]:
-        """r = b - A z and A'r, likewise."""
+    def residual(self, z: Floats, target: int | None) -> tuple[Floats, Floats]:
+        """r = b - A z and A'r, likewise. With no target, b is zero."""
+        if target is None:
+            return self.step(-z, np.zeros(self.shape[0]))
         slopes, level = self.unscale(z, target)
         slopes *= -1
         return self._apply(slopes, -level - self.data.offset[self.width + target], target)
@@ -85,6 +115,10 @@ class System:
             np.add(out[rows:], 0 if isinstance(u, int) else u[rows:], out=slopes)
             slopes *= self.damping
             back += slopes
+        return out, self.rescale(back, total)
+
+    def rescale(self, back: Floats, total: float = 0.0) -> Floats:
+        """The transpose of `unscale`, in place."""
         if self.mean is not None and (k := self.pivot) is not None:
             pivot = back[k]
             back -= pivot / self.mean[k] * self.mean
@@ -92,4 +126,4 @@ class System:
         elif self.mean is not None:
             back += total * self.mean
         back *= self.scale
-        return out, back
+        return back
