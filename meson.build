@@ -61,7 +61,7 @@ py.extension_module(
 )
 foreach name : [
   'backlog', 'block', 'check', 'keys', 'linalg', 'moments', 'pack', 'products', 'rowwise',
-  'scratch', 'sparse',
+  'scratch', 'shuffle', 'sparse',
 ]
   py.extension_module(
     name, f'src/fastols/kernel/@name@.pyx', subdir: 'fastols/kernel', kwargs: common,

@@ -197,3 +197,9 @@ def test_refusals(frame, formulas, options, message):
 def test_a_column_with_too_many_folds(rng):
     with pytest.raises(fastols.LimitError, match="groups='z'"):
         cross_validate("y ~ x", chunks(make(rng, 2000), 600), folds="z")
+
+
+def test_a_seed_keeps_its_folds(rng):
+    data = {"y": rng.normal(size=100), "x": rng.normal(size=100)}
+    folds = fastols.cross_validate("y ~ x", data).folds(data)
+    assert folds[:12].tolist() == [4, 2, 0, 3, 1, 1, 4, 0, 3, 2, 1, 0]

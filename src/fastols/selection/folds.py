@@ -12,6 +12,7 @@ import numpy as np
 
 from fastols.batch import Array, Batch, Coded, Index
 from fastols.errors import DataError, LimitError, counted
+from fastols.kernel import shuffle
 from fastols.levels import Levels, encode, translate
 from fastols.state.state import State
 
@@ -30,10 +31,9 @@ class Shuffled:
 
     def key(self, batch: Batch) -> Coded:
         first, skip = divmod(batch.place.start, self.count)
-        deals = first + np.arange(-(-(skip + batch.rows) // self.count))
-        chosen = _scramble(deals, self.seed) & (_ORDERS - 1)
-        codes = self._orders.take(chosen, axis=0).ravel()[skip : skip + batch.rows]
-        return Coded(codes, np.arange(self.count))
+        deals = -(-(skip + batch.rows) // self.count)
+        codes = shuffle.deal(self._orders, first, deals, _start(self.seed))
+        return Coded(codes[skip : skip + batch.rows], np.arange(self.count))
 
     def deal(self, keys: Array, rows: Array) -> Index:
         if len(keys) < self.count:
@@ -45,7 +45,7 @@ class Shuffled:
 
     @cached_property
     def _orders(self) -> Array:
-        draws = _scramble(-1 - np.arange(_ORDERS * self.count), self.seed)
+        draws = shuffle.scramble(-1 - np.arange(_ORDERS * self.count), _start(self.seed))
         return draws.reshape(_ORDERS, -1).argsort(axis=1).astype(np.int32)
 
 
@@ -59,7 +59,7 @@ class Grouped:
 
     def key(self, batch: Batch) -> Coded:
         codes, labels, _ = _occurring(batch.keys[self.column])
-        hashes = encode(_scramble(_as_integers(labels), self.seed))
+        hashes = encode(shuffle.scramble(_as_integers(labels), _start(self.seed)))
         return Coded(translate(codes, hashes.codes), hashes.labels)
 
     def bucket(self, keys: Array) -> Index:
@@ -185,12 +185,5 @@ def _as_integers(labels: Array) -> Index:
     return (labels.astype(f"{kind}8[us]") if kind in "Mm" else labels).astype(np.int64)
 
 
-def _scramble(values: Array, seed: int) -> Index:
-    """63 random bits for each integer: that term of SplitMix64 (Steele, Lea and Flood, 2014)."""
-    start = int.from_bytes(blake2b(b"%d" % seed, digest_size=8).digest())
-    bits = values.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(start)
-    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
-        bits ^= bits >> np.uint64(shift)
-        bits *= np.uint64(factor)
-    result: Index = ((bits ^ bits >> np.uint64(31)) >> np.uint64(1)).view(np.int64)
-    return result
+def _start(seed: int) -> int:
+    return int.from_bytes(blake2b(b"%d" % seed, digest_size=8).digest())

@@ -28,6 +28,7 @@ def fold_errors(
     whole, rows = replace(state.model, by=()), state.base.used()
     rows = rows[state.levels[FOLD].labels[state.base.keys[rows, 0]].argsort()]
     errors = np.empty((len(models), len(penalties), len(rows)))
+    codings: dict[int, Coding] = {}
     for fold in range(len(rows)):
         training = pool(state, indexed(state.base.keys[np.delete(rows, fold)]), whole)
         # A level that only the test rows have gets no column, so they count as the reference.
@@ -38,10 +39,11 @@ def fold_errors(
             if find_reference(levels[name].labels, wanted) is not None
         )
         for i, model in enumerate(models):
-            coding = coding_within(model, replace(whole, references=references), levels)
+            if model.factors or not fold:
+                codings[i] = coding_within(model, replace(whole, references=references), levels)
+            coding = codings[i]
             normal = normal_equations(training, coding, LONE)
-            solutions = ridge.path(normal, coding, penalties, standardize, COLLINEAR)
-            coefficients = np.stack([solution.coefficients for solution in solutions])
+            coefficients = ridge.coefficients(normal, coding, penalties, standardize, COLLINEAR)
             errors[i, :, fold] = _mean_squares(coefficients, *assemble(state, coding, rows[[fold]]))
     return errors
 

@@ -7,7 +7,7 @@ is not so for the eigenvalues of G itself.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -56,25 +56,43 @@ def path(
     """A solution for each penalty, from one factorisation for every ten decades that they span."""
     direct.check_range(normal, coding)
     found = {0.0: direct.solve(normal, coding, collinear)} if 0 in penalties else {}
+    kept = np.arange(normal.size) >= (not normal.intercept)
+    rank = int(kept.sum())
+    for penalty, residuals in _walk(normal, penalties, standardize):
+        ssr = linalg.quadratic(normal.sums[0], residuals, kept)[1]
+        solution = direct.conclude(normal, coding, residuals, ssr, normal.intercept, rank)
+        found[penalty] = solution._replace(penalty=Penalty(penalty, bool(standardize)))
+    return [found[penalty] for penalty in penalties]
+
+
+def coefficients(
+    normal: Normal, coding: Coding, penalties: Sequence[float], standardize: bool, collinear: str
+) -> Floats:
+    """Only those of `path`, stacked."""
+    direct.check_range(normal, coding)
+    found = {0.0: direct.solve(normal, coding, collinear).coefficients} if 0 in penalties else {}
+    for penalty, residuals in _walk(normal, penalties, standardize):
+        found[penalty] = linalg.coefficients(residuals, normal.origin, normal.size)
+    return np.array([found[penalty] for penalty in penalties])
+
+
+def _walk(
+    normal: Normal, penalties: Sequence[float], standardize: bool
+) -> Iterator[tuple[float, Floats]]:
+    """Each penalty but 0, with its residuals."""
     left = sorted(set(penalties) - {0})
     while left:
         near = [penalty for penalty in left if penalty <= REACH * left[0]]
         solved = _residuals(normal, near, standardize)
-        kept = np.arange(normal.size) >= (not normal.intercept)
-        rank = int(kept.sum())
-        for penalty, residuals in zip(left, solved, strict=False):
-            ssr = linalg.quadratic(normal.sums[0], residuals, kept)[1]
-            solution = direct.conclude(normal, coding, residuals, ssr, normal.intercept, rank)
-            found[penalty] = solution._replace(penalty=Penalty(penalty, bool(standardize)))
+        yield from zip(left, solved, strict=False)
         left = left[len(solved) :]
-    return [found[penalty] for penalty in penalties]
 
 
 def penalised(normal: Normal, penalty: float, standardize: bool) -> Normal:
     added = penalty * _units(normal, standardize)
     group, column = np.indices(added.shape).reshape(2, -1)
     sums, diagonal = normal.sums.copy(), cell(normal.origin.shape[1], column, column)
-    moments.add_cells(sums, group, diagonal, np.pad(added.reshape(-1, 1), ((0, 0), (0, 1))))
+    moments.add_cells(sums, group, diagonal, np.outer(added, [1, 0]))
     # The penalty is exact, so the input's rounding no longer decides what is redundant.
     return replace(normal, sums=sums, norms=normal.norms / 64, coarse=0 * normal.coarse)
 
