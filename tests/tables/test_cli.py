@@ -153,3 +153,11 @@ def test_an_ascii_terminal():
     env = os.environ | {"PYTHONIOENCODING": "ascii"}
     done = subprocess.run([*COMMAND, "fit", FORMULA, FLATS], env=env, capture_output=True)
     assert (done.returncode, b"Intercept" in done.stdout) == (0, True)
+
+
+def test_a_plain_sum_imports_no_pandas(tmp_path):
+    (path := tmp_path / "a.csv").write_text("y,x,g\n1,2,a\n2,3,b\n4,3,a\n5,7,b\n")
+    command = [sys.executable, "-X", "importtime", "-m", "fastols", "fit", "y ~ x + g", str(path)]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "pyarrow.csv" in imports
+    assert not {"pandas", "formulaic"} & set(imports.split())

@@ -11,7 +11,7 @@ import pytest
 
 import fastols
 from fastols.errors import DataError, FormulaError
-from fastols.formula import batches, bind, check
+from fastols.formula import batches, bind, check, expression, syntax
 from fastols.kernel import rowwise
 from fastols.kernel.pack import Rows
 from fastols.sources.tables import open_table
@@ -355,3 +355,18 @@ def test_whole_numbers_may_become_floats_or_nulls():
 def test_text_where_numbers_are_needed(formula):
     with pytest.raises(DataError, match=r"'g'.*text.*'a'"):
         fastols.ols(formula, TABLE)
+
+
+@pytest.mark.parametrize("right", ["x", "z + x + z", " a_1+b\t+\nin_ ", ".", "x + C + I + np"])
+def test_a_plain_sum_means_what_formulaic_makes_of_it(right):
+    plain, bracketed = syntax.read(f"y ~ {right}"), syntax.read(f"y ~ ({right})")
+    assert plain.right == bracketed.right[1:-1]
+    others = (expression.plain("u"), expression.plain("v")) if right == "." else ()
+    assert syntax.expand(plain.right, others) == syntax.expand(bracketed.right, others)
+
+
+def test_one_formula_is_bound_afresh_to_each_table():
+    y, x = [1.0, 2, 4, 8, 9], [1, 2, 1, 2, 1]
+    tables = [{"x": x}, {"x": list("ababa")}, {"z": x}]
+    names = [fastols.ols("y ~ .", {"y": y} | table).names[1] for table in tables]
+    assert names == ["x", "x[T.b]", "z"]

@@ -4,12 +4,12 @@ A model keeps the user's spelling of each name, so that files whose headers diff
 letter case give equal models.
 """
 
-from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
 
 from fastols.errors import FormulaError
-from fastols.formula.expression import Column, Part, leaves, plain
+from fastols.formula.expression import Column, Part, inputs_of, plain
 from fastols.formula.syntax import Item, Syntax, expand, read
 from fastols.model import INTERCEPT, Model, Term
 
@@ -17,33 +17,60 @@ if TYPE_CHECKING:
     from fastols.sources.tables.base import Table
 
 
+class _Draft(NamedTuple):
+    """A formula with its terms written out, before it is known which columns hold labels."""
+
+    syntax: Syntax
+    intercept: bool
+    products: list[tuple[Part, ...]]
+    regressors: list[Part]
+    inputs: tuple[str, ...]
+    bare: dict[str, str]  # the column of each regressor that is a factor if that holds labels
+
+
 def bind(
     formula: str, table: "Table", *, weights: str | None, by: tuple[str, ...], frequency: bool
 ) -> Model:
+    """Ask the table what it alone knows. The rest follows from the answers, and is remembered."""
     syntax = read(formula)
-    aside = (*by,) if weights is None else (weights, *by)
+    aside = by if weights is None else (weights, *by)
     # Names that are only subtracted are looked up too, or `. - typo` would remove nothing.
-    spelling = {table.resolve(name): name for name in (*aside, *_inputs(syntax.parts))}
-    if "." in syntax.right:
-        taken = set(map(table.resolve, (*aside, *_inputs([*syntax.targets, *syntax.absorbed]))))
-        others = tuple(plain(spelling.get(name, name)) for name in table.names if name not in taken)
-        intercept, products = expand(syntax.right, others)
-        syntax = replace(syntax, right=_written_out(intercept, products))
-    else:
-        intercept, products = expand(syntax.right)
-    intercept = intercept or bool(syntax.absorbed)
+    spelling = {table.resolve(name): name for name in (*aside, *syntax.inputs)}
+    dot = None
+    if syntax.has_dot:
+        taken = set(map(table.resolve, (*aside, *inputs_of([*syntax.targets, *syntax.absorbed]))))
+        dot = tuple(spelling.get(name, name) for name in table.names if name not in taken)
+    bare = _draft(formula, dot, aside).bare
+    labelled = [label for label, name in bare.items() if table.holds_labels(table.resolve(name))]
+    return _model(formula, dot, tuple(labelled), weights, by, frequency)
 
+
+@lru_cache(maxsize=16)
+def _draft(formula: str, dot: tuple[str, ...] | None, aside: tuple[str, ...]) -> _Draft:
+    syntax = read(formula)
+    intercept, products = expand(syntax.right, tuple(map(plain, dot or ())))
+    if dot is not None:
+        syntax = replace(syntax, right=_written_out(intercept, products))
+    intercept = intercept or bool(syntax.absorbed)
     regressors = list(dict.fromkeys(part for product in products for part in product))
     parts = [*regressors, *syntax.targets, *syntax.absorbed]
-    inputs = tuple(dict.fromkeys([*_inputs(parts), *aside]))
-    _check(syntax, intercept, products, inputs)
-    labelled = {
-        part.label: part.node.name
-        for part in regressors
-        if not part.factor and isinstance(part.node, Column)
-        if table.holds_labels(table.resolve(part.node.name))
-    }
+    inputs = tuple(dict.fromkeys([*inputs_of(parts), *aside]))
+    _check(syntax, intercept, products, set(inputs))
+    bare = {p.label: p.node.name for p in regressors if not p.factor and isinstance(p.node, Column)}
+    return _Draft(syntax, intercept, products, regressors, inputs, bare)
 
+
+@lru_cache(maxsize=16)
+def _model(
+    formula: str,
+    dot: tuple[str, ...] | None,
+    labelled: tuple[str, ...],
+    weights: str | None,
+    by: tuple[str, ...],
+    frequency: bool,
+) -> Model:
+    aside = by if weights is None else (weights, *by)
+    syntax, intercept, products, regressors, inputs, bare = _draft(formula, dot, aside)
     columns: list[str] = []
     places: dict[frozenset[str], int] = {frozenset(): 0}
     terms = []
@@ -67,14 +94,10 @@ def bind(
         by=by,
         formula=syntax.text,
         weights=weights,
-        labelled=tuple(dict.fromkeys(labelled.values())),
+        labelled=tuple(dict.fromkeys(bare[label] for label in labelled)),
         references=tuple((p.label, p.reference) for p in regressors if p.reference is not None),
         absorbed=tuple(part.label for part in syntax.absorbed),
     )
-
-
-def _inputs(parts: Iterable[Part]) -> list[str]:
-    return [leaf.name for part in parts for leaf in leaves(part.node)]
 
 
 def _written_out(intercept: bool, products: list[tuple[Part, ...]]) -> tuple[Item, ...]:
@@ -86,7 +109,7 @@ def _written_out(intercept: bool, products: list[tuple[Part, ...]]) -> tuple[Ite
 
 
 def _check(
-    syntax: Syntax, intercept: bool, products: list[tuple[Part, ...]], inputs: tuple[str, ...]
+    syntax: Syntax, intercept: bool, products: list[tuple[Part, ...]], inputs: set[str]
 ) -> None:
     if not products and not intercept:
         raise FormulaError(f"{syntax.text} has no terms and no intercept, so nothing to fit")

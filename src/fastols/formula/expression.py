@@ -5,7 +5,7 @@ below, and whatever has no translation is refused.
 """
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache, reduce
 from typing import NamedTuple, TypeAlias
 
@@ -54,6 +54,10 @@ def leaves(node: Node) -> Iterator[Column | Match]:
             yield from leaves(argument)
     elif isinstance(node, Column | Match):
         yield node
+
+
+def inputs_of(parts: Iterable[Part]) -> list[str]:
+    return [leaf.name for part in parts for leaf in leaves(part.node)]
 
 
 @lru_cache(maxsize=1024)

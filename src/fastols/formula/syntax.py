@@ -1,13 +1,13 @@
 """A formula's structure: `targets ~ terms | absorbed`.
 
 formulaic splits the text and expands the operators. It sees each part only as `v0`, `v1` and so on,
-and it is imported late, since a fitted model can be evaluated without it.
+and it is imported late: it brings in pandas, and neither a fitted model nor a plain sum needs it.
 """
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -19,6 +19,9 @@ from fastols.formula.quoting import hide, quote, reveal, unhide
 MOST_TERMS = 100_000  # before duplicates go; far more than can be solved
 
 Item = Part | str  # or an operator, a bracket, a number or the dot
+
+_NAME = r"\s*[A-Za-z_]\w*\s*"
+_PLAIN = re.compile(rf"{_NAME}~(\s*\.\s*|{_NAME}(\+{_NAME})*)", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,14 @@ class Syntax:
         items = (*self.targets, *self.right, *self.absorbed)
         return [item for item in items if isinstance(item, Part)]
 
+    @cached_property
+    def inputs(self) -> list[str]:
+        return expression.inputs_of(self.parts)
+
+    @cached_property
+    def has_dot(self) -> bool:
+        return "." in self.right
+
     @property
     def text(self) -> str:
         """The formula with its spaces and quotes made regular."""
@@ -44,10 +55,11 @@ class Syntax:
         return "".join(words)
 
 
+@lru_cache(maxsize=16)
 def check(formula: str) -> None:
     """Raise FormulaError for whatever can be seen to be wrong without the data."""
     syntax = read(formula)
-    if "." in syntax.right:
+    if syntax.has_dot:
         expand(syntax.right, (expression.plain("."), expression.plain("..")))
     else:
         expand(syntax.right)
@@ -77,6 +89,15 @@ def expand(
     right: tuple[Item, ...], others: tuple[Part, ...] = ()
 ) -> tuple[bool, list[tuple[Part, ...]]]:
     """Whether there is an intercept, and the terms in order. The dot stands for `others`."""
+    summed = dict.fromkeys(others) if right == (".",) else _summands(right)
+    if summed is not None:
+        return True, [(part,) for part in summed]
+    return _expand_operators(right, others)
+
+
+def _expand_operators(
+    right: tuple[Item, ...], others: tuple[Part, ...]
+) -> tuple[bool, list[tuple[Part, ...]]]:
     from formulaic.errors import FormulaicError
     from formulaic.parser import DefaultFormulaParser
 
@@ -144,6 +165,9 @@ def _tokens(text: str) -> list[Any]:
 
 
 def _items(formula: str) -> list[Item]:
+    if _PLAIN.fullmatch(formula):
+        words = re.findall(r"\w+|\S", formula)
+        return [expression.plain(word) if word.isidentifier() else word for word in words]
     items: list[Item] = []
     for token in _tokens(formula):
         kind, text = token.kind.value, reveal(token.token)
@@ -180,11 +204,18 @@ def _split(items: list[Item], sign: str) -> list[list[Item]]:
     return groups
 
 
-def _sum(items: Sequence[Item], advice: str) -> tuple[Part, ...]:
+def _summands(items: Sequence[Item]) -> tuple[Part, ...] | None:
+    """The distinct parts, if there is only + between them."""
     parts = [item for item in items[::2] if isinstance(item, Part)]
     if 2 * len(parts) - 1 != len(items) or any(sign != "+" for sign in items[1::2]):
-        raise FormulaError(f"cannot read {' '.join(map(spell, items))!r}. {advice}")
+        return None
     return tuple(dict.fromkeys(parts))
+
+
+def _sum(items: Sequence[Item], advice: str) -> tuple[Part, ...]:
+    if (parts := _summands(items)) is None:
+        raise FormulaError(f"cannot read {' '.join(map(spell, items))!r}. {advice}")
+    return parts
 
 
 def _lowest_first(power: Any) -> Any:
