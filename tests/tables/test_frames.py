@@ -176,3 +176,20 @@ def test_labels_may_have_digits(labels):
 def test_bad_input_is_named(data, error, message):
     with pytest.raises(error, match=message):
         fastols.ols("y ~ x", data)
+
+
+@pytest.mark.parametrize("start", [0, 3, 8])
+@pytest.mark.parametrize(("hidden", "stray"), [(0.0, 1.0), (np.inf, 1.0), (0.0, np.nan)])
+def test_nulls_are_counted_whatever_lies_under_or_beside_them(start, hidden, stray):
+    rng = np.random.default_rng(0)
+    values, null = rng.normal(size=(3, 103)), rng.random((3, 103)) < 0.2
+    values[1, 50], null[1, 50] = stray, False
+    columns = {
+        name: pa.array(np.where(mask, hidden, column), mask=mask)[start:-2]
+        for name, column, mask in zip("yxz", values, null, strict=True)
+    }
+    fit = fastols.ols("y ~ x + z", columns)
+    lacking, values = (null | np.isnan(values))[:, start:-2], values[:, start:-2]
+    assert fit.n_missing == dict(zip("yxz", lacking.sum(axis=1), strict=True))
+    y, *X = values[:, ~lacking.any(axis=0)]
+    np.testing.assert_allclose(fit.params, fastols.fit(np.transpose(X), y).params, rtol=1e-13)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
@@ -21,8 +22,13 @@ SMALLEST_WEIGHT = np.finfo(float).smallest_normal
 
 def screen(batch: Batch, drop: bool) -> tuple[Index, Index]:
     """The rows to fit and the rows with missing values. Rows of weight zero are in neither."""
-    flags = refuse_infinite(batch)
-    missing = flags != 0
+    # Where nulls are all that can be wrong, their bitmaps say so far sooner than the values.
+    nullable = [block for block in batch.blocks if isinstance(block, tuple)]
+    if nullable and all(map(_is_tame, batch.blocks)):
+        nulls = reduce(np.bitwise_or, map(_nulls, nullable))
+        missing = np.unpackbits(nulls, count=batch.rows, bitorder="little").view(bool)
+    else:
+        missing = refuse_infinite(batch) != 0
     for column in batch.keys.values():
         missing |= column.codes < 0
     weighty = True
@@ -72,10 +78,10 @@ def has_fractions(weights: Block) -> bool:
 
 def count_blanks(batch: Batch, dropped: Index) -> Table:
     """For each group, the sums of [1, whether each input is missing] over the dropped rows."""
-    model, blocks = batch.model, blanks(batch, dropped)
-    if not model.by and not isinstance(blocks[0], Sparse):
+    model, inputs = batch.model, _inputs(batch)
+    if not model.by and not isinstance(inputs[0], Sparse):
         table = Table.zeros(NO_KEY, len(model.inputs) + 1, products=False)
-        counts = [np.count_nonzero(np.asarray(block), axis=0) for block in blocks]
+        counts = [_count_blank(column, dropped) for column in inputs]
         table.tally[0, 0] = table.sums[0, 0, 0] = len(dropped)
         table.sums[0, 0, 1:] = np.hstack(counts)
         return table
@@ -86,7 +92,7 @@ def count_blanks(batch: Batch, dropped: Index) -> Table:
     layout = Layout(tuple(range(1, len(model.inputs) + 1)), products=False)
     tabulate(
         state,
-        Batch(counted, len(dropped), blocks, None, keys),
+        Batch(counted, len(dropped), blanks(batch, dropped), None, keys),
         None,
         {model.by: layout},
     )
@@ -99,11 +105,21 @@ def count_blanks(batch: Batch, dropped: Index) -> Table:
 
 def blanks(batch: Batch, rows: Index) -> list[Block]:
     """These rows, with a column for each of the model's inputs that is 1 where they lack it."""
-    inputs: Sequence[Block | Coded] | None = batch.inputs
-    if inputs is None:
-        weights = np.broadcast_to(1.0, batch.rows) if batch.weights is None else batch.weights
-        inputs = [*batch.blocks, weights, *(batch.keys[name] for name in batch.model.by)]
-    return [_blank(column, rows) for column in inputs]
+    return [_blank(column, rows) for column in _inputs(batch)]
+
+
+def _inputs(batch: Batch) -> Sequence[Block | Coded]:
+    if batch.inputs is not None:
+        return batch.inputs
+    weights = np.broadcast_to(1.0, batch.rows) if batch.weights is None else batch.weights
+    return [*batch.blocks, weights, *(batch.keys[name] for name in batch.model.by)]
+
+
+def _count_blank(column: Block | Coded, dropped: Index) -> Array | int:
+    if isinstance(column, tuple) and not isinstance(column, Coded) and _has_no_nan(column[0]):
+        return int(np.bitwise_count(_nulls(column)).sum())
+    blank = np.asarray(_blank(column, dropped))
+    return np.array([np.count_nonzero(flags) for flags in np.atleast_2d(blank.T)])
 
 
 def _blank(column: Block | Coded, rows: Index) -> Block:
@@ -113,6 +129,33 @@ def _blank(column: Block | Coded, rows: Index) -> Block:
         some = sparse.tidy(sparse.from_scipy(sparse.to_scipy(column)[rows], column))
         return replace(some, data=np.isnan(some.data).astype(float))
     return np.isnan(rowwise.read(Rows([column]), rows)).T
+
+
+def _has_no_nan(values: Array) -> bool:
+    return not np.isnan(values.max())
+
+
+def _is_tame(block: Block) -> bool:
+    """Whether no value is NaN or too large, not even one under a null."""
+    values = block[0] if isinstance(block, tuple) else block
+    if isinstance(values, Sparse):
+        return False
+    return all(
+        abs(float(end)) <= rowwise.LARGEST for end in (values.min(initial=0), values.max(initial=0))
+    )
+
+
+def _nulls(block: tuple[Array, Array, int]) -> Array:
+    """A bit for each row, set where it is null."""
+    values, bitmap, offset = block
+    (start, skip), rows = divmod(offset, 8), len(values)
+    valid = bitmap[start : start + (skip + rows + 7) // 8]
+    if skip:
+        bits = np.unpackbits(valid, count=skip + rows, bitorder="little")
+        valid = np.packbits(bits[skip:], bitorder="little")
+    nulls = ~valid
+    nulls[-1] &= 0xFF >> (-rows % 8)
+    return nulls
 
 
 def _check_weights(batch: Batch, weights: Floats) -> None:
