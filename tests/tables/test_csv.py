@@ -38,6 +38,7 @@ def scratch(tmp_path, monkeypatch):
 def small_blocks(monkeypatch):
     monkeypatch.setattr(blocks, "_FIRST", 512)
     monkeypatch.setattr(blocks, "_BLOCK", 1024)
+    monkeypatch.setattr("fastols.sources.tables.csv.HANDFUL", 1)
 
 
 def save(text, name="a.csv"):

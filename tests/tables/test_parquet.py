@@ -175,3 +175,9 @@ def test_bad_paths_are_named(tmp_path, data, message):
         (tmp_path / path).write_text("x,y\n")
     with pytest.raises(FileError, match=message):
         column(data)
+
+
+def test_a_lone_row_group_is_shared_among_threads():
+    save("a.parquet", 0, 300_000, use_dictionary=False)
+    source = open_table("a.parquet").read(["x"])
+    assert [piece.rows for run in source.runs() for piece in run] == [100_000] * 3

@@ -1,8 +1,8 @@
 """From a table's chunks to a model's batches. The model alone says how; no formula is reread."""
 
-from collections.abc import Iterable, Sequence
-from functools import reduce
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache, reduce
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -36,50 +36,60 @@ def batches(
     keep: Sequence[str] = (),
 ) -> Source[Batch]:
     """The model's columns, the labels of its factors and of `keys`, and the arrays to `keep`."""
-    converter = _Converter(model, table, targets, weights, keys, keep)
-    labels = list(dict.fromkeys(column for column, _ in converter.coders.values()))
+    needs = _needs(model, targets, weights, tuple(keys))
+    converter = _Converter(model, needs, table, keep)
+    labels = dict.fromkeys(column for column, _ in converter.coders.values())
     # A column that is needed both ways is read as labels, which are never rounded.
     numbers = [name for name in dict.fromkeys(converter.numbers.values()) if name not in labels]
-    return table.read(numbers, labels, converter.keep, skip_empty=converter.counts_missing).map(
-        converter.convert
+    chunks = table.read(
+        numbers, [*labels], converter.keep, skip_empty=needs.counts_missing, grouped=bool(model.by)
     )
+    return chunks.map(converter.convert)
+
+
+class _Needs(NamedTuple):
+    """What a batch is made of, by the model's spelling of each name."""
+
+    columns: list[Node]
+    keys: dict[str, Node]
+    weights: str | None
+    numbers: list[str]
+    labels: dict[str, bool]  # with whether a declared order matters
+    counts_missing: bool
+
+
+@lru_cache(maxsize=16)
+def _needs(model: Model, targets: bool, weights: bool, more_keys: tuple[str, ...]) -> _Needs:
+    columns = _columns(model)[: None if targets else -model.targets]
+    keys: dict[str, Node] = {name: Column(name) for name in (*model.by, *more_keys)}
+    keys |= {name: _node(name, model.inputs) for name in (*model.factors, *model.absorbed)}
+    weight = model.weights if weights else None
+
+    computed = [*columns, *(node for node in keys.values() if not isinstance(node, Column))]
+    used = [leaf for node in computed for leaf in leaves(node)]
+    numbers = [leaf.name for leaf in used if isinstance(leaf, Column)]
+    numbers += [] if weight is None else [weight]
+    labels = [leaf.name for leaf in used if isinstance(leaf, Match)]
+    labels += [node.name for node in keys.values() if isinstance(node, Column)]
+    fitted = [keys[name] for name in model.factors]
+    ordered = {name: Column(name) in fitted for name in labels}
+    counts_missing = targets and weights and model.formula is not None
+    return _Needs(columns, keys, weight, numbers, ordered, counts_missing)
 
 
 class _Converter:
-    def __init__(
-        self,
-        model: Model,
-        table: "Table",
-        targets: bool,
-        weights: bool,
-        keys: Sequence[str],
-        keep: Sequence[str],
-    ) -> None:
-        self.model = model
-        self.weights = model.weights if weights else None
-        self.counts_missing = targets and weights and model.formula is not None
-        self.columns = _columns(model)[: None if targets else -model.targets]
-        self.keys: dict[str, Node] = {name: Column(name) for name in (*model.by, *keys)}
-        self.keys |= {name: _node(model, name) for name in (*model.factors, *model.absorbed)}
-
-        computed = [*self.columns, *(n for n in self.keys.values() if not isinstance(n, Column))]
-        used = [leaf for node in computed for leaf in leaves(node)]
-        numbers = [leaf.name for leaf in used if isinstance(leaf, Column)]
-        numbers += [] if self.weights is None else [self.weights]
-        labels = [leaf.name for leaf in used if isinstance(leaf, Match)]
-        labels += [node.name for node in self.keys.values() if isinstance(node, Column)]
-        fitted = [self.keys[name] for name in model.factors]
-
+    def __init__(self, model: Model, needs: _Needs, table: "Table", keep: Sequence[str]) -> None:
+        self.model, self.needs = model, needs
         # From the model's spelling of each name to the table's.
-        self.numbers = {name: table.resolve(name) for name in numbers}
+        self.numbers = {name: table.resolve(name) for name in needs.numbers}
         self.coders = {
-            name: (table.resolve(name), Coder(keep_order=Column(name) in fitted)) for name in labels
+            name: (table.resolve(name), Coder(ordered)) for name, ordered in needs.labels.items()
         }
         self.keep = [table.resolve(name) for name in keep]
         self.kinds: dict[tuple[str, bool], tuple[str, Place]] = {}
 
     def convert(self, chunk: "Chunk") -> Batch:
-        model, arrays, place = self.model, chunk.columns, chunk.place
+        model, needs, arrays, place = self.model, self.needs, chunk.columns, chunk.place
         blocks = {
             name: self._block(name, arrays[column], place) for name, column in self.numbers.items()
         }
@@ -90,16 +100,16 @@ class _Converter:
         evaluator = Evaluator(blocks, labels, place)
         columns = [
             blocks[node.name] if isinstance(node, Column) else evaluator.numbers(node)
-            for node in self.columns
+            for node in needs.columns
         ]
         keys = {}
-        for name, node in self.keys.items():
+        for name, node in needs.keys.items():
             coded = labels[node.name] if isinstance(node, Column) else _computed(node, evaluator)
             keys[name] = coded if name in model.factors else coded._replace(order=None)
         inputs: list[Block | Coded] | None = None
-        if self.counts_missing:
+        if needs.counts_missing:
             inputs = [blocks[name] if name in blocks else labels[name] for name in model.inputs]
-        weights = None if self.weights is None else blocks[self.weights]
+        weights = None if needs.weights is None else blocks[needs.weights]
         kept = [arrays[name] for name in self.keep]
         return Batch(model, chunk.rows, columns, weights, keys, place, inputs, kept)
 
@@ -140,21 +150,22 @@ class _Converter:
             )
 
 
-def _node(model: Model, label: str) -> Node:
-    return Column(label) if label in model.inputs else expression.parse(label).node
+def _node(label: str, inputs: Collection[str]) -> Node:
+    return Column(label) if label in inputs else expression.parse(label).node
 
 
 def _columns(model: Model) -> list[Node]:
     """How to compute each of `model.columns`."""
     if model.formula is None:
         return [Column(name) for name in model.columns]
+    inputs = set(model.inputs)
     products: dict[int, Node] = {}
     for term in model.terms:
         if term.column and term.column not in products:
-            nodes = (_node(model, part) for part in term.parts if part not in term.factors)
+            nodes = (_node(part, inputs) for part in term.parts if part not in term.factors)
             products[term.column] = _product(nodes, model.columns[term.column - 1])
     regressors = [products[j] for j, _ in enumerate(model.regressors, 1)]
-    return [*regressors, *(_node(model, name) for name in model.target_names)]
+    return [*regressors, *(_node(name, inputs) for name in model.target_names)]
 
 
 def _product(nodes: Iterable[Node], text: str) -> Node:

@@ -51,8 +51,10 @@ def decoded(array: pa.Array) -> pa.Array:
 
 def as_block(array: pa.Array) -> Block:
     """Numbers as they are, booleans as 0 and 1, and dates and times in seconds."""
-    dtype = _NATIVE.get(array.type.id)
-    values = values_of(array := decoded(array)) if dtype is None else view(array, dtype)
+    if (dtype := _NATIVE.get(array.type.id)) is None:
+        values = values_of(array := decoded(array))
+    else:
+        values = view(array, dtype)
     if array.null_count:
         return values, np.frombuffer(array.buffers()[0], np.uint8), array.offset
     return values

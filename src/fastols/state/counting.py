@@ -28,7 +28,16 @@ class Intake:
         self.files = [file for file in files if state is None or self._is_due(state, file)]
 
     def reducer(self, reduce: Callable[[Batch], State]) -> Callable[[Batch], State]:
-        return lambda batch: self._record(reduce(batch), self._paths[batch.place.source])
+        from fastols.sources.tables.base import parts_of  # which needs pyarrow
+
+        def record(batch: Batch) -> State:
+            if batch.model.by:
+                return self._record_keys(reduce(batch), self._paths[batch.place.source])
+            paths = (self._paths[place.source] for place, _ in parts_of(batch.place, batch.rows))
+            entries = {path: Entry(self._marks[path]) for path in paths}
+            return Counted(**vars(reduce(batch)), ledger=Ledger(entries))
+
+        return record
 
     def check_unchanged(self) -> None:
         for file in self.files:
@@ -53,11 +62,9 @@ class Intake:
             raise DataError(f"{problem}. To replace its rows, first drop {listing(keys)}.")
         return True
 
-    def _record(self, state: State, path: str) -> Counted:
+    def _record_keys(self, state: State, path: str) -> Counted:
         """Give one batch's state its ledger, and take out the keys that are counted already."""
         by, mark = state.model.by, self._marks[path]
-        if not by:
-            return Counted(**vars(state), ledger=Ledger({path: Entry(mark)}))
         codes = _keys(state)
         new = (codes >= 0).all(axis=1)  # a missing key is no group's
         entry = self.ledger.entries.get(path)

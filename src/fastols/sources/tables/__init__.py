@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from fastols.errors import OptionError
-from fastols.machine import default_threads
 from fastols.sources.tables.base import Table
 
 
@@ -29,7 +28,7 @@ def open_table(
         paths = sorted(paths, key=str)
     if not isinstance(csv, Mapping | None):
         raise OptionError(f'csv is a dict such as {{"delimiter": ";"}}, not {csv!r}')
-    files, threads = list_files(paths, filesystem), threads or default_threads()
+    files = list_files(paths, filesystem)
     if files[0].format == "CSV":
         from fastols.sources.tables.csv import CsvTable
 

@@ -26,6 +26,29 @@ class Chunk(NamedTuple):
     place: Place
 
 
+class Joined(Place):
+    """The place of rows from several files."""
+
+    parts: list[tuple[Place, int]]  # each with its rows
+
+    @classmethod
+    def of(cls, parts: list[tuple[Place, int]], start: int = 0) -> "Joined":
+        place = cls(start, *parts[0][0][1:])
+        place.parts = parts
+        return place
+
+    def describe(self, row: int) -> str:
+        for place, rows in self.parts[:-1]:
+            if row < rows:
+                return place.describe(row)
+            row -= rows
+        return self.parts[-1][0].describe(row)
+
+
+def parts_of(place: Place, rows: int) -> list[tuple[Place, int]]:
+    return place.parts if isinstance(place, Joined) else [(place, rows)]
+
+
 class DataFile(Protocol):
     @property
     def path(self) -> str:
@@ -46,7 +69,7 @@ class Table(Protocol):
 
     @property
     def files(self) -> Sequence[DataFile]:
-        """The files, if it was given as paths. No chunk spans two."""
+        """The files, if it was given as paths. A chunk of several small ones is `Joined`."""
 
     def only(self, files: Iterable[DataFile]) -> "Table":
         """The same columns, with the rows of some of the files, or of none."""
@@ -71,6 +94,7 @@ class Table(Protocol):
         keep: Collection[str] = (),
         *,
         skip_empty: bool = False,
+        grouped: bool = False,
     ) -> Source[Chunk]:
         """Read these columns alone, which the chunks have under the names given here.
 
@@ -78,5 +102,6 @@ class Table(Protocol):
         anything else. It gives `labels` as text, unless they are all numbers or dates, and never
         rounds one. Columns to `keep` are only passed on to another file, so they lose nothing.
         A line of nothing but delimiters is a row of nulls, so that results line up with the rows
-        of the file, unless `skip_empty`, which suits a fit.
+        of the file, unless `skip_empty`, which suits a fit. If the rows are `grouped`, a table from
+        `only` joins no files, because a ledger records the keys of each.
         """

@@ -3,6 +3,7 @@
 `pa.array` and `pa.scalar` import pandas, which takes longer than a small fit; buffers do not.
 """
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
@@ -10,6 +11,17 @@ import pyarrow as pa
 
 from fastols.batch import Array
 from fastols.errors import DataError, listing, suggestion
+
+_TEXT = {kind.id for kind in (pa.string(), pa.large_string(), pa.string_view(), pa.binary())}
+_TYPES = {dtype: pa.from_numpy_dtype(dtype) for dtype in map(np.dtype, "bBhHiIlLqQefd")}
+
+
+def unique_positions(names: Sequence[str]) -> dict[str, int]:
+    """The position of each name that only one column has. `find` deals with the rest."""
+    positions = {name: j for j, name in enumerate(names)}
+    if len(positions) < len(names):
+        return {name: positions[name] for name, count in Counter(names).items() if count == 1}
+    return positions
 
 
 def find(names: Sequence[str], name: str, where: str, others: Collection[str] = ()) -> int:
@@ -35,7 +47,7 @@ def fold(name: str) -> str:
 
 
 def is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view(), pa.binary())
+    return kind.id in _TEXT
 
 
 def pandas_categoricals(schema: pa.Schema) -> set[str]:
@@ -52,13 +64,28 @@ def with_order(column: pa.Array, ordered: bool) -> pa.Array:
     )
 
 
+def whole(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def without(values: pa.Array, absent: pa.Array) -> pa.Array:
+    """With nulls in place of these values."""
+    import pyarrow.compute as pc  # slow to import
+
+    found = pc.is_in(values, absent)
+    if not found.true_count:
+        return values
+    return pc.if_else(found, pa.nulls(len(values), values.type), values)
+
+
 def from_numpy(values: Array) -> pa.Array:
     """Contiguous numbers are neither copied nor searched for NaN."""
     if values.dtype.kind not in "fiu":
         return pa.array(values)
-    dtype = values.dtype.newbyteorder("=") if values.itemsize <= 8 else np.dtype(np.float64)
-    buffer = pa.py_buffer(np.require(values, dtype, ["C", "A"]))
-    return pa.Array.from_buffers(pa.from_numpy_dtype(dtype), len(values), [None, buffer])
+    if values.dtype not in _TYPES or not (values.flags.c_contiguous and values.flags.aligned):
+        native = values.dtype.newbyteorder("=")
+        values = np.array(values, native if native in _TYPES else np.float64)
+    return pa.Array.from_buffers(_TYPES[values.dtype], len(values), [None, pa.py_buffer(values)])
 
 
 def from_strings(values: Iterable[str]) -> pa.Array:

@@ -4,10 +4,10 @@ import glob
 import hashlib
 import os
 import re
+import stat
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -27,12 +27,22 @@ _FORMATS = {
 _MAGIC = {b"PAR1": "Parquet", b"ARRO": "Arrow", b"\xff\xff\xff\xff": "Arrow"}
 _FOREIGN = {"xls", "xlsx", "ods", "json", "jsonl", "npy", "npz", "orc", "avro", "dta", "pkl"}
 _END = 2**16  # the bytes at each end of a file that identify it
+_SMALL = 2**18  # bytes, of a file that is read whole
 
 
-@dataclass(frozen=True, eq=False)
 class File:
-    name: str
-    filesystem: Any = None  # of pyarrow, unless the file is local
+    def __init__(self, name: str, filesystem: Any = None) -> None:
+        self.name = name
+        self.filesystem = filesystem  # of pyarrow, unless the file is local
+        *_, before, last = ["", "", *name.rpartition("/")[2].lower().split(".")[1:]]
+        # That of the format, and that of the compression; either may be empty.
+        self.suffixes = (before, last) if last in COMPRESSION else (last, "")
+        self.size = self.inode = 0  # unless it is a regular, local file; opening it will tell more
+        if filesystem is None:
+            with suppress(OSError, ValueError):
+                if stat.S_ISREG((status := os.stat(name)).st_mode):  # noqa: PTH116
+                    self.size, self.inode = status.st_size, status.st_ino
+        self.small = 0 < self.size <= _SMALL
 
     @cached_property
     def path(self) -> str:
@@ -46,24 +56,20 @@ class File:
             return os.path.realpath(name)
         return f"{scheme}://{system.normalize_path(name).lstrip('/')}"
 
-    @cached_property
-    def suffixes(self) -> tuple[str, str]:
-        """That of the format, and that of the compression; either may be empty."""
-        *_, before, last = ["", "", *self.name.rpartition("/")[2].lower().split(".")[1:]]
-        return (before, last) if last in COMPRESSION else (last, "")
+    @property
+    def known_format(self) -> str | None:
+        return _FORMATS.get(self.suffixes[0]) or self._magic
 
     @cached_property
-    def known_format(self) -> str | None:
-        if known := _FORMATS.get(self.suffixes[0]):
-            return known
+    def _magic(self) -> str | None:
         with self.open() as stream:
             return _MAGIC.get(stream.read(4))
 
     @property
     def format(self) -> str:
-        if not self.known_format and self.suffixes[0] in _FOREIGN:
+        if not (known := self.known_format) and self.suffixes[0] in _FOREIGN:
             raise FileError(f"cannot read {self.name}: save it as Parquet, CSV or Arrow")
-        return self.known_format or "CSV"
+        return known or "CSV"
 
     @cached_property
     def keys(self) -> dict[str, str]:
@@ -91,6 +97,17 @@ class File:
             )
             raise FileError(f"cannot read {self.name}: {cause}.{hint}") from error
 
+    def read(self) -> bytes:
+        """All of a small file, in the fewest calls to the system."""
+        descriptor = os.open(self.name, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+        try:
+            data = os.read(descriptor, self.size + 1)
+            while len(data) != self.size and (more := os.read(descriptor, _SMALL)):
+                data += more
+            return data
+        finally:
+            os.close(descriptor)
+
     def identify(self) -> tuple[int, str]:
         with self.open() as stream:
             size = stream.size()
@@ -108,24 +125,19 @@ def list_files(paths: Iterable[str | os.PathLike[str]], filesystem: Any) -> list
     filesystem = filesystem and _arrow_filesystem(filesystem)
     files = [file for path in paths for file in _expand(os.fspath(path), filesystem)]
     # Resolving a path costs a call for each folder in it, so do it only where two may be one.
-    uses = Counter(inodes := list(map(_inode, files)))
+    uses = Counter(file.inode for file in files)
     found: dict[int | str, File] = {}
-    for file, inode in zip(files, inodes, strict=True):
-        found.setdefault(inode if uses[inode] == 1 else file.path, file)
+    for file in files:
+        found.setdefault(file.inode if uses[file.inode] == 1 else file.path, file)
     first, *others = found.values()
+    kind = first.format
     for file in others:
-        if file.format != first.format:
+        if file.format != kind:
             raise FileError(
-                f"{first.name} is {first.format} but {file.name} is {file.format}. "
+                f"{first.name} is {kind} but {file.name} is {file.format}. "
                 "Choose one kind with a pattern such as *.parquet."
             )
     return [first, *others]
-
-
-def _inode(file: File) -> int:
-    with suppress(OSError):  # opening it will tell
-        return 0 if file.filesystem else os.stat(file.name).st_ino  # noqa: PTH116
-    return 0
 
 
 def _arrow_filesystem(filesystem: Any) -> Any:
@@ -149,7 +161,11 @@ def _expand(given: str, filesystem: Any) -> list[File]:
     if not path:
         raise FileError("cannot read a file with an empty name")
     if filesystem is None:
-        path = str(Path(path).expanduser()).replace(os.sep, "/")
+        if path[0] == "~" or path != os.path.normpath(path):  # pathlib is slow
+            path = str(Path(path).expanduser())
+        path = path.replace(os.sep, "/")
+        if (file := File(path)).size:
+            return [file]
     elif scheme in ("http", "https"):
         path = given  # the one kind of file system whose paths keep their scheme
     try:

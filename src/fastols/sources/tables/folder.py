@@ -2,28 +2,46 @@
 
 import copy
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain, groupby
+from operator import attrgetter
 from typing import Self
 
+import numpy as np
 import pyarrow as pa
 
 from fastols.batch import Place
 from fastols.errors import DataError
-from fastols.parallel import Source
-from fastols.sources.tables.base import Chunk, DataFile
-from fastols.sources.tables.columns import fold, from_strings
+from fastols.machine import default_threads
+from fastols.parallel import Piece, Source
+from fastols.sources.tables.base import Chunk, DataFile, parts_of
+from fastols.sources.tables.columns import fold, from_numpy, from_strings, without
 from fastols.sources.tables.files import File
-from fastols.sources.tables.reader import Reader, Request
+from fastols.sources.tables.joining import (
+    HANDFUL,
+    HANDFUL_BYTES,
+    Placed,
+    alike,
+    chunk_of,
+    starting,
+)
+from fastols.sources.tables.reader import Reader, Request, ahead, bundles, ready
 
 
 class Folder(Reader):
-    def __init__(self, files: list[File], threads: int) -> None:
+    def __init__(self, files: list[File], threads: int | None) -> None:
         super().__init__()
         self._listed = self._files = files  # all of them decide the columns and their types
         self._threads = threads
+        self._key_values: dict[str, pa.Array] = {}
         self.title = files[0].name
+
+    @property
+    def _all_cores(self) -> bool:
+        """Whether Arrow may use its own threads, whose number is not ours to set."""
+        return (self._threads or default_threads()) >= int(pa.cpu_count())
 
     @property
     def files(self) -> Sequence[File]:
@@ -33,6 +51,7 @@ class Folder(Reader):
         paths = {file.path for file in files}
         table = copy.copy(self)
         table._files = [file for file in self._files if file.path in paths]
+        table.tracked = True
         return table
 
     @property
@@ -68,18 +87,16 @@ class Folder(Reader):
 
     def _key(self, name: str) -> pa.Array:
         """A partition key's value for each listed file."""
+        if name not in self._key_values:
+            self._key_values[name] = self._parse_key(name)
+        return self._key_values[name]
+
+    def _parse_key(self, name: str) -> pa.Array:
         for file in self._listed:
             if name not in file.keys:
                 raise DataError(f"{file.name} is not in a folder {name}=..., as {self.title} is")
-        values = [file.keys[name] for file in self._listed]
-        text = pa.concat_arrays(
-            [
-                pa.nulls(1, pa.string())
-                if v in ("", "__HIVE_DEFAULT_PARTITION__")
-                else from_strings([v])
-                for v in values
-            ]
-        )
+        text = from_strings(file.keys[name] for file in self._listed)
+        text = without(text, from_strings(["", "__HIVE_DEFAULT_PARTITION__"]))
         for kind in pa.int64(), pa.float64(), pa.date32(), pa.timestamp("us"), pa.bool_():
             with suppress(pa.ArrowInvalid):
                 if len((typed := text.cast(kind)).unique()) == len(text.unique()):
@@ -87,21 +104,75 @@ class Folder(Reader):
         return text
 
     def _read(self, request: Request) -> Source[Chunk]:
+        if not self._keys:
+            return self._read_stored(request)
         found = {name: self.resolve(name) for name in request.names}
         keys = {name: self._key(column) for name, column in found.items() if column in self._keys}
-        if not keys:
-            return self._read_stored(request)
         number = {file.name: j for j, file in enumerate(self._listed)}
 
         def complete(chunk: Chunk) -> Chunk:
-            j = number[chunk.place.source]
+            parts = [(number[p.source], rows) for p, rows in parts_of(chunk.place, chunk.rows)]
             for name, values in keys.items():
-                chunk.columns[name] = pa.repeat(values[j], chunk.rows)
+                chunk.columns[name] = _repeated(values, parts)
             return chunk
 
         def stored(names: Iterable[str]) -> list[str]:
             return [name for name in names if name not in keys]
 
         numbers, labels, keep = map(stored, (request.numbers, request.labels, request.keep))
-        rest = Request(numbers, labels, keep, request.skip_empty)
+        rest = Request(numbers, labels, keep, request.skip_empty, request.apart)
         return self._read_stored(rest).map(complete)
+
+    def _pieces(
+        self,
+        request: Request,
+        decode: Callable[[File, int], pa.Table | None],
+        cut: Callable[[File, int], Iterable[Piece[Chunk]]],
+    ) -> Iterator[Piece[Chunk]]:
+        """Small files decoded whole and joined, and the others cut into pieces.
+
+        `decode` is told the most rows that it may hold, and can decline. `cut` is told the rows
+        that came before.
+        """
+
+        def attempt(files: list[File]) -> list[Chunk | File]:
+            done: list[Chunk | File] = []
+            tables: list[Placed] = []
+            room = 2 * request.chunk_rows
+            for file in files:
+                if (table := decode(file, room)) is None:
+                    done += [*finish(tables), file]
+                    tables.clear()
+                else:
+                    tables.append((table, Place(0, file.name)))
+                    room -= table.num_rows
+            return [*done, *finish(tables)]
+
+        def finish(tables: list[Placed]) -> Iterator[Chunk | File]:
+            for table, place in alike(tables, request):
+                if chunk := chunk_of(table, place, request):
+                    yield chunk
+                else:
+                    yield from (File(part.source) for part, _ in parts_of(place, len(table)))
+
+        start = 0
+        for small, files in groupby(self._files, attrgetter("small")):
+            items: Iterable[Chunk | File] = files
+            if small and request.names:
+                handfuls = bundles(((file, file.size) for file in files), HANDFUL_BYTES, HANDFUL)
+                items = chain.from_iterable(ahead(attempt, handfuls, self._threads))
+            for item in items:
+                if isinstance(item, Chunk):
+                    yield ready(starting(item, start))
+                    start += item.rows
+                    continue
+                for piece in cut(item, start):
+                    yield piece
+                    start += piece.rows
+
+
+def _repeated(values: pa.Array, parts: list[tuple[int, int]]) -> pa.Array:
+    """For each part, given as a position and a count, that value so many times."""
+    if len(parts) == 1:
+        return pa.repeat(values[parts[0][0]], parts[0][1])
+    return values.take(from_numpy(np.repeat(*np.transpose(parts))))

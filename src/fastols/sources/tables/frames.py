@@ -40,7 +40,9 @@ def _open_frame(data: Any, source: str = "") -> "Frame | Stream | None":
         keys = list(data.columns)  # any that is used is unique, and `iloc` is slower
         return Frame(list(map(str, keys)), lambda j: data[keys[j]], len(data), source)
     if is_a(data, "polars", "DataFrame"):
-        return Frame(data.columns, data.to_series, data.height, source)
+        return Frame(
+            data.columns, lambda j: pa.chunked_array(data.to_series(j)), data.height, source
+        )
     if isinstance(data, np.ndarray) and data.dtype.names:
         data = {name: data[name] for name in data.dtype.names}
     if isinstance(data, Mapping):
@@ -93,17 +95,21 @@ class Frame(Reader):
     def _column(self, j: int) -> _Column:
         if j not in self._columns:
             values, name = self._get(j), self._names[j]
-            if is_a(getattr(values, "dtype", None), "pandas", "CategoricalDtype"):
-                self._declared.add(name)
-            self._columns[j] = _convert(values, f"{name!r} in {self.title}")
+            if not isinstance(values, pa.Array | pa.ChunkedArray):
+                if is_a(getattr(values, "dtype", None), "pandas", "CategoricalDtype"):
+                    self._declared.add(name)
+                values = _convert(values, f"{name!r} in {self.title}")
+            if isinstance(values, pa.ChunkedArray) and values.num_chunks == 1:
+                values = values.chunk(0)
+            self._columns[j] = values
         return self._columns[j]
 
     def _type(self, name: str) -> pa.DataType:
-        column = self._column(self._names.index(name))
+        column = self._column(self._positions[name])
         return (from_numpy(column[:0]) if isinstance(column, np.ndarray) else column).type
 
     def _sample(self, name: str) -> tuple[pa.Array, Place]:
-        column = _slice(self._column(self._names.index(name)), 0, _SAMPLE)
+        column = _slice(self._column(self._positions[name]), 0, _SAMPLE)
         whole = column if isinstance(column, pa.Array) else column.combine_chunks()
         return whole, Place(0, self._source)
 
@@ -162,11 +168,10 @@ def _convert(values: Any, what: str) -> _Column:
         return from_numpy(values) if values.flags.c_contiguous else values
     try:
         if hasattr(values, "__arrow_c_stream__"):
-            whole = values if isinstance(values, pa.ChunkedArray) else pa.chunked_array(values)
-            return whole.chunk(0) if whole.num_chunks == 1 else whole
+            return pa.chunked_array(values)
         if is_a(values, "pandas", "Categorical") and hasattr(values.categories, "left"):
             values = values.rename_categories(str)  # the intervals of pd.cut
-        return values if isinstance(values, pa.Array) else pa.array(values, from_pandas=True)
+        return pa.array(values, from_pandas=True)
     except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
         # Objects of several types, whose text shows whether they are labels.
         absent = ("None", "nan", "<NA>", "NaT")

@@ -1,6 +1,6 @@
 """Parquet and Arrow files."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -56,9 +56,17 @@ class _Plan(NamedTuple):
 
 
 class ParquetTable(Folder):
+    def __init__(self, files: list[File], threads: int | None) -> None:
+        super().__init__(files, threads)
+        self._unread: dict[File, pq.ParquetReader] = {}  # the first, if small, until it is read
+
     @cached_property
     def _schema(self) -> pa.Schema:
-        return _footer(self._listed[0]).schema.to_arrow_schema()
+        file = self._listed[0]
+        if file.small and (reader := _open_small(file)):
+            self._unread[file] = reader
+            return reader.schema_arrow
+        return _footer(file).schema.to_arrow_schema()
 
     @property
     def _stored(self) -> Sequence[str]:
@@ -83,25 +91,48 @@ class ParquetTable(Folder):
 
     def _read_stored(self, request: Request) -> Source[Chunk]:
         footers: dict[File, pq.FileMetaData] = {}
-        rows = held = 0
-        for file in self._files:
-            footer = _footer(file)
-            rows, held = rows + footer.num_rows, held + footer.serialized_size
-            if held <= _FOOTER_BYTES:
-                footers[file] = footer
-
-        def pieces() -> Iterator[Piece[Chunk]]:
-            start = 0
+        rows: int | None = None
+        # Counting the rows first gives progress its total, but would double a small file's cost.
+        if 2 * sum(f.size for f in self._files if f.small) <= sum(f.size for f in self._files):
+            rows = held = 0
             for file in self._files:
-                footer = footers.pop(file, None) or _footer(file)
-                if footer.num_rows:
-                    yield from self._cut(_plan(file, footer, request), request, start)
-                start += footer.num_rows
+                footer = _footer(file)
+                rows, held = rows + footer.num_rows, held + footer.serialized_size
+                if held <= _FOOTER_BYTES:
+                    footers[file] = footer
 
-        return Source(lambda: [join(pieces(), request.chunk_rows)], rows)
+        def cut(file: File, start: int) -> Iterable[Piece[Chunk]]:
+            footer = footers.pop(file, None) or _footer(file)
+            if footer.num_rows:
+                yield from self._cut(_plan(file, footer, request), request, start)
+
+        decode = self._small_decoder(request)
+        return Source(lambda: [join(self._pieces(request, decode, cut), request.chunk_rows)], rows)
+
+    def _small_decoder(self, request: Request) -> Callable[[File, int], pa.Table | None]:
+        """It makes few calls, since after each the threads wait their turn for the GIL."""
+        last: tuple[list[list[str]], list[int]] = [], []  # a file's leaves, and those to read
+
+        def decode(file: File, most: int) -> pa.Table | None:
+            nonlocal last
+            reader = self._unread.pop(file, None) or _open_small(file)
+            if reader is None or not 0 < reader.metadata.num_rows <= most:
+                return None
+            paths, (known, leaves) = reader.column_paths, last
+            if paths != known:
+                names = reader.schema_arrow.names
+                used = {names[j] for j in request.positions(names, file.name)}
+                last = paths, (leaves := [j for j, path in enumerate(paths) if path[0] in used])
+            try:
+                return reader.read_all(leaves, use_threads=False)
+            except (OSError, pa.ArrowException):
+                return None
+
+        return decode
 
     def _cut(self, plan: _Plan, request: Request, start: int) -> Iterator[Piece[Chunk]]:
         sizes = [plan.footer.row_group(j).num_rows for j in range(plan.footer.num_row_groups)]
+        lone = len(self._files) == len(sizes) == 1  # so no other piece would occupy the threads
         row = 0
         for groups in bundles(enumerate(sizes), request.chunk_rows, len(sizes)):
             rows = sum(sizes[j] for j in groups)
@@ -109,11 +140,26 @@ class ParquetTable(Folder):
                 continue
             even = -(-rows // -(-rows // request.chunk_rows))
             load = partial(plan.chunks, groups, even, Place(start + row, plan.file.name, row))
-            if rows * (1 + len(request.keep)) <= _PIECE_VALUES:
+            if rows == even or (not lone and rows * (1 + len(request.keep)) <= _PIECE_VALUES):
                 yield Piece(load, rows)
             else:  # it can be decoded only from its start, so here, a column to a thread
-                yield from map(ready, load(self._threads >= pa.cpu_count()))
+                yield from map(ready, load(self._all_cores))
             row += rows
+
+
+def _open_small(file: File) -> pq.ParquetReader | None:
+    """None if the file has a fault, which reading it like any other will name."""
+    reader = pq.ParquetReader()
+    try:
+        reader.open(
+            pa.BufferReader(file.read()),
+            pre_buffer=False,
+            page_checksum_verification=True,
+            arrow_extensions_enabled=True,
+        )
+    except (OSError, pa.ArrowException):
+        return None
+    return reader
 
 
 def _footer(file: File) -> pq.FileMetaData:
@@ -171,34 +217,39 @@ class IpcTable(Folder):
         return None
 
     def _open(
-        self, stream: pa.NativeFile, fields: list[int] | None = None
+        self, stream: pa.NativeFile, fields: list[int] | None = None, threads: bool = False
     ) -> pa.ipc.RecordBatchFileReader | pa.ipc.RecordBatchStreamReader:
-        options = pa.ipc.IpcReadOptions(
-            included_fields=fields, use_threads=self._threads >= pa.cpu_count()
-        )
+        options = pa.ipc.IpcReadOptions(included_fields=fields, use_threads=threads)
         stream.seek(0)
         opener = pa.ipc.open_file if stream.read(6) == b"ARROW1" else pa.ipc.open_stream
         stream.seek(0)
         return opener(stream, options=options)
 
     def _batches(self, file: File, request: Request) -> Iterator[pa.RecordBatch]:
-        with file.open() as stream:
+        with file.open() as stored:
+            stream = pa.BufferReader(stored.read_buffer()) if file.small else stored
             fields = request.positions(self._open(stream).schema.names, file.name)
-            reader = self._open(stream, sorted(set(fields)) or [0])
+            threads = not file.small and self._all_cores
+            reader = self._open(stream, sorted(set(fields)) or [0], threads)
             if isinstance(reader, pa.ipc.RecordBatchFileReader):
                 reader = map(reader.get_batch, range(reader.num_record_batches))
             yield from reader
 
     def _read_stored(self, request: Request) -> Source[Chunk]:
-        def pieces() -> Iterator[Piece[Chunk]]:
-            start = 0
-            for file in self._files:
-                row = 0
-                sized = ((batch, len(batch)) for batch in self._batches(file, request))
-                for bundle in bundles(sized, request.chunk_rows, 256):
-                    table = pa.Table.from_batches(bundle)
-                    yield from Frame.of(table, file.name).cut(request, start + row, row)
-                    row += len(table)
-                start += row
+        def decode(file: File, most: int) -> pa.Table | None:
+            batches = []
+            for batch in self._batches(file, request):
+                if (most := most - len(batch)) < 0:
+                    return None
+                batches.append(batch)
+            return pa.Table.from_batches(batches) if any(map(len, batches)) else None
 
-        return Source(lambda: [join(pieces(), request.chunk_rows)])
+        def cut(file: File, start: int) -> Iterator[Piece[Chunk]]:
+            row = 0
+            sized = ((batch, len(batch)) for batch in self._batches(file, request))
+            for bundle in bundles(sized, request.chunk_rows, 256):
+                table = pa.Table.from_batches(bundle)
+                yield from Frame.of(table, file.name).cut(request, start + row, row)
+                row += len(table)
+
+        return Source(lambda: [join(self._pieces(request, decode, cut), request.chunk_rows)])

@@ -1,8 +1,9 @@
 """What the readers share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property, partial
 from itertools import chain, islice
 from typing import Self, TypeVar
@@ -10,40 +11,43 @@ from typing import Self, TypeVar
 import pyarrow as pa
 
 from fastols.batch import Place
+from fastols.machine import default_threads
 from fastols.parallel import Piece, Source
-from fastols.sources.tables.base import Chunk, DataFile
-from fastols.sources.tables.columns import find, is_text
+from fastols.sources.tables.base import Chunk, DataFile, parts_of
+from fastols.sources.tables.columns import find, is_text, unique_positions
 from fastols.sources.tables.spelling import refuse_numbers
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 
-@dataclass(frozen=True)
 class Request:
     """The columns to read, and what for."""
 
-    numbers: Sequence[str] = ()
-    labels: Sequence[str] = ()
-    keep: Collection[str] = ()
-    skip_empty: bool = False
-
-    @cached_property
-    def names(self) -> list[str]:
-        return list(dict.fromkeys([*self.numbers, *self.labels, *self.keep]))
-
-    @property
-    def chunk_rows(self) -> int:
-        """Up to 16 MB: a half or a quarter of that measured slower, from the Python on each."""
-        return min(max(2**21 // (len(self.names) + 1), 2**12), 2**17)
+    def __init__(
+        self,
+        numbers: Sequence[str] = (),
+        labels: Sequence[str] = (),
+        keep: Collection[str] = (),
+        skip_empty: bool = False,
+        apart: bool = False,  # whether no chunk may span two files
+    ) -> None:
+        self.numbers, self.labels, self.keep = numbers, labels, keep
+        self.skip_empty, self.apart = skip_empty, apart
+        self.names = list(dict.fromkeys([*numbers, *labels, *keep]))
+        # Up to 16 MB: a half or a quarter of that measured slower, from the Python on each.
+        self.chunk_rows = min(max(2**21 // (len(self.names) + 1), 2**12), 2**17)
 
     def positions(self, names: Sequence[str], where: str) -> list[int]:
-        return [find(names, name, where, self.names) for name in self.names]
+        known, asked = unique_positions(names), self.names
+        return [known[n] if n in known else find(names, n, where, asked) for n in asked]
 
 
 class Reader(ABC):
     """A `Table`, given its names, the type of each, and its chunks."""
 
     once = False
+    tracked = False  # whether a ledger chose its files
     title = "the table"
     remedy = "Convert the column's type"
 
@@ -71,16 +75,21 @@ class Reader(ABC):
     def _sample(self, name: str) -> tuple[pa.Array, Place] | None:
         """The first rows of a text column, if they can be had cheaply and without using them up."""
 
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return unique_positions(self.names)
+
     def resolve(self, name: str) -> str:
-        return self.names[find(self.names, name, self.title)]
+        return name if name in self._positions else self.names[find(self.names, name, self.title)]
 
     def holds_labels(self, name: str) -> bool:
         kind = self._type(column := self.resolve(name))
-        if is_text(kind):
-            sample = self._sample(column)
-            if sample is None or refuse_numbers(name, *sample, self.remedy) < 2:
-                self._doubted[column] = sample is not None
-        return is_text(kind) or bool(pa.types.is_dictionary(kind))
+        if not is_text(kind):
+            return isinstance(kind, pa.DictionaryType)
+        sample = self._sample(column)
+        if sample is None or refuse_numbers(name, *sample, self.remedy) < 2:
+            self._doubted[column] = sample is not None
+        return True
 
     def read(
         self,
@@ -89,19 +98,23 @@ class Reader(ABC):
         keep: Collection[str] = (),
         *,
         skip_empty: bool = False,
+        grouped: bool = False,
     ) -> Source[Chunk]:
-        source = self._read(Request(numbers, labels, keep, skip_empty))
+        source = self._read(Request(numbers, labels, keep, skip_empty, grouped and self.tracked))
         if self._doubted and (names := [n for n in labels if self.resolve(n) in self._doubted]):
             return source.map(partial(self._watch, {name: self.resolve(name) for name in names}))
         return source
 
     def _watch(self, names: dict[str, str], chunk: Chunk) -> Chunk:
-        for name, column in names.items():
-            values = chunk.columns[name]
-            if is_text(getattr(values.type, "value_type", values.type)):
-                # Sorted labels may have a stretch of numerals, so later rows need more evidence.
-                least = 20 if chunk.place.start or self._doubted[column] else 1
-                refuse_numbers(name, values, chunk.place, self.remedy, least)
+        row = 0
+        for place, rows in parts_of(chunk.place, chunk.rows):
+            for name, column in names.items():
+                values = chunk.columns[name].slice(row, rows)
+                if is_text(getattr(values.type, "value_type", values.type)):
+                    # Sorted labels may have a stretch of numerals, so later rows need more proof.
+                    least = 20 if chunk.place.start + row or self._doubted[column] else 1
+                    refuse_numbers(name, values, place, self.remedy, least)
+            row += rows
         return chunk
 
 
@@ -136,6 +149,26 @@ def listed_if_lone(items: Iterator[T]) -> Iterable[T]:
     """The same items; as a list if there is at most one, which is not worth starting threads."""
     first = list(islice(items, 2))
     return first if len(first) < 2 else chain(iter(first), items)
+
+
+def ahead(work: Callable[[T], U], items: Iterable[T], threads: int | None) -> Iterator[U]:
+    """`map`, on threads, with a bounded number of items in hand.
+
+    For input whose rows are not counted until it is decoded: a chunk's place needs those before it.
+    """
+    items = listed_if_lone(iter(items))
+    threads = 1 if isinstance(items, list) else threads or default_threads()
+    if threads == 1:
+        yield from map(work, items)
+        return
+    pending: deque[Future[U]] = deque()
+    with ThreadPoolExecutor(threads, "fastols-read") as pool:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > threads + 1:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
 def ready(chunk: Chunk) -> Piece[Chunk]:

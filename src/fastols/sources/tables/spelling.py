@@ -37,8 +37,12 @@ def refuse_numbers(name: str, column: pa.Array, place: Place, remedy: str, least
         column = column.cast(pa.large_string())  # views have few kernels
     present = (column.drop_null() if column.null_count else column)[:_MOST]
     if isinstance(present, pa.DictionaryArray):
-        present = present.dictionary_decode()  # whose items are far quicker to list
-    seen = Counter(map(_text, present.to_pylist()))
+        present = present.dictionary_decode()
+    seen: Counter[str] = Counter()
+    for item, count in zip(
+        *(part.to_pylist() for part in present.value_counts().flatten()), strict=True
+    ):
+        seen[_text(item)] += count
     counts = {value: n for value, n in seen.items() if value and not _FILLER.fullmatch(value)}
     numbers = [value for value in counts if spells_number(value)]
     rows = sum(counts[value] for value in numbers)

@@ -4,29 +4,30 @@ pyarrow parses a block on each thread, which measured faster than its own stream
 DuckDB's. Having the block at hand also gives any encoding or file system, and exact line numbers.
 """
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
-from itertools import islice
-from typing import Any, TypeVar
+from dataclasses import replace
+from functools import cached_property
+from itertools import chain, groupby, islice
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 
 from fastols.batch import Place
 from fastols.errors import DataError
 from fastols.parallel import Piece, Source
-from fastols.sources.tables.base import Chunk
+from fastols.sources.tables.base import Chunk, Joined
 from fastols.sources.tables.columns import find
 from fastols.sources.tables.csv import cells
 from fastols.sources.tables.csv.blocks import Block, read_blocks
 from fastols.sources.tables.csv.dialect import Options
 from fastols.sources.tables.files import File
 from fastols.sources.tables.folder import Folder
-from fastols.sources.tables.reader import Request, join, listed_if_lone, ready
+from fastols.sources.tables.joining import HANDFUL, HANDFUL_BYTES, starting
+from fastols.sources.tables.reader import Request, ahead, bundles, join, ready
 
-T = TypeVar("T")
+_Roles: TypeAlias = dict[str, tuple[cells.Converter, pa.DataType]]  # by the name asked for
 
 # How much to see of a column that might be numerals, or text.
 _SAMPLE_ROWS, _SAMPLE_BLOCKS = 2**16, 64
@@ -35,33 +36,39 @@ _SAMPLE_ROWS, _SAMPLE_BLOCKS = 2**16, 64
 class CsvTable(Folder):
     remedy = cells.REMEDY
 
-    def __init__(self, files: list[File], threads: int, options: Mapping[str, Any]) -> None:
+    def __init__(self, files: list[File], threads: int | None, options: Mapping[str, Any]) -> None:
         super().__init__(files, threads)
         self._options = Options.of(options)
         self._kinds: dict[str, pa.DataType] = {}
+        self._unread: dict[File, Block] = {}  # the head, if it is all of its file, until it is read
 
     @cached_property
     def _head(self) -> Block:
         for file in self._listed:
-            for block in read_blocks(file, self._options, False, None):
+            blocks = read_blocks(file, self._options, False, None)
+            for block in blocks:
+                if file.small and not file.suffixes[1] and next(blocks, None) is None:
+                    self._unread[file] = block
                 return block
         raise DataError(f"{self.title} is empty")
 
     @cached_property
-    def _head_cells(self) -> dict[int, pa.Array]:
-        """One parse for all the columns; or none, as a fault may be in one that is not used."""
-        with suppress(DataError):
-            every = range(len(self._head.dialect.names))
-            return self._head.cells(dict.fromkeys(every, pa.string()))[0]
-        return {}
+    def _numeric(self) -> set[str]:
+        """The columns that the parser takes for numbers all through the head."""
+        names, found = self._head.dialect.names, self._head.survey()
+        return {names[j] for j, values in found.items() if values.type == pa.float64()}
 
     @property
     def _stored(self) -> Sequence[str]:
         return [name for name in self._head.dialect.names if name]
 
-    def _blocks(self, files: Iterable[File], skip_empty: bool = False) -> Iterator[Block]:
-        for file in files:
-            yield from read_blocks(file, self._options, skip_empty, self._head.dialect)
+    def _blocks(self, request: Request) -> Iterator[Block]:
+        dialect = self._head.dialect
+        for file in self._files:
+            if block := self._unread.pop(file, None):
+                yield replace(block, skip_empty=request.skip_empty)
+            else:
+                yield from read_blocks(file, self._options, request.skip_empty, dialect)
 
     def resolve(self, name: str) -> str:
         try:
@@ -72,8 +79,10 @@ class CsvTable(Folder):
     def _texts(self, name: str) -> Iterator[tuple[pa.Array, Block]]:
         """A column's cells, block by block."""
         j = find(self._head.dialect.names, name, self._head.source)
-        yield (self._head_cells or self._head.cells({j: pa.string()})[0])[j], self._head
-        for block in islice(self._blocks(self._listed), 1, None):
+        text = None if name in self._numeric else self._head.parsed.get(j)
+        yield text or self._head.cells({j: pa.string()})[0][j], self._head
+        files = (read_blocks(f, self._options, False, self._head.dialect) for f in self._listed)
+        for block in islice(chain.from_iterable(files), 1, None):
             j = find(block.dialect.names, name, block.source)
             yield block.cells({j: pa.string()})[0][j], block
 
@@ -84,6 +93,8 @@ class CsvTable(Folder):
         return None
 
     def _stored_type(self, name: str) -> pa.DataType:
+        if name in self._numeric:
+            return pa.float64()
         if name not in self._kinds:
             first = self._first_values(name)
             self._kinds[name] = cells.infer(first[0], first[1].dialect) if first else pa.float64()
@@ -115,10 +126,11 @@ class CsvTable(Folder):
         return self._said_text(name) or super().holds_labels(name)
 
     def _read_stored(self, request: Request) -> Source[Chunk]:
-        roles: dict[str, tuple[cells.Converter, pa.DataType]] = {}
+        roles: _Roles = {}
+        numbers = set(request.numbers)
         for name in request.names:
             column = self.resolve(name)
-            if name in request.numbers:
+            if name in numbers:
                 kind = self._type(column)
                 roles[name] = cells.numbers, pa.float64() if kind == pa.string() else kind
             elif name in request.labels:
@@ -126,49 +138,54 @@ class CsvTable(Folder):
             else:
                 roles[name] = cells.verbatim, pa.string()
 
+        def kinship(block: Block) -> object:
+            return block.source if request.apart else block.dialect.layout
+
+        def parse(blocks: list[Block]) -> list[Chunk]:
+            runs = (list(run) for _, run in groupby(blocks, kinship))
+            return [chunk for run in runs for chunk in _parse_all(request, roles, run)]
+
         def pieces() -> Iterator[Piece[Chunk]]:
             start = 0
-            blocks = self._blocks(self._files, request.skip_empty)
-            # A block's first row is known only once those before it are parsed, so this runs ahead.
-            for block, columns, rows in _ahead(
-                partial(_parse, request, roles), blocks, self._threads
-            ):
-                if rows:
-                    yield ready(Chunk(columns, rows, block.place(start)))
-                start += rows
+            sized = ((b, len(b.data)) for b in self._blocks(request))
+            handfuls = bundles(sized, HANDFUL_BYTES, HANDFUL)
+            for chunk in chain.from_iterable(ahead(parse, handfuls, self._threads)):
+                if chunk.rows:
+                    yield ready(starting(chunk, start))
+                start += chunk.rows
 
         return Source(lambda: [join(pieces(), 2**14)])
 
 
-def _parse(
-    request: Request, roles: dict[str, tuple[cells.Converter, pa.DataType]], block: Block
-) -> tuple[Block, dict[str, pa.Array], int]:
+def _parse_all(request: Request, roles: _Roles, blocks: list[Block]) -> list[Chunk]:
+    """As one, if every line proves to be a row, so that each file's share is known."""
+    if len(blocks) > 1:
+        filled = [(b.place(), data) for b in blocks if (data := b.data.rstrip(b"\r\n"))]
+        data = bytearray(b"\n").join([*(data for _, data in filled), b""])
+        parts = [(place, data.count(b"\n") + 1) for place, data in filled]
+        lines = sum(count for _, count in parts)
+        if lines and (b"\r" not in data or data.count(b"\r") == data.count(b"\r\n")):
+            merged = replace(blocks[0], data=data, lines=lines, parsed={})
+            with suppress(DataError):  # which the block that has the fault will place
+                chunk = _parse(request, roles, merged)
+                if chunk.rows == lines:
+                    return [chunk._replace(place=Joined.of(parts))]
+    return [_parse(request, roles, block) for block in blocks]
+
+
+def _parse(request: Request, roles: _Roles, block: Block) -> Chunk:
     try:
         positions = request.positions(block.dialect.names, block.source)
     except DataError as error:
         raise block.dialect.explain(error) from None
     types = dict.fromkeys(positions, pa.string())
+    uses = Counter(positions)
     for j, (convert, kind) in zip(positions, roles.values(), strict=True):
-        if convert is cells.numbers and kind == pa.float64() and positions.count(j) == 1:
+        if convert is cells.numbers and kind == pa.float64() and uses[j] == 1:
             types[j] = kind
     found, rows = block.cells(types)
     columns = {
         name: convert(found[j], kind, name, block) if found[j].type == pa.string() else found[j]
         for j, (name, (convert, kind)) in zip(positions, roles.items(), strict=True)
     }
-    return block, columns, rows
-
-
-def _ahead(work: Callable[[Block], T], blocks: Iterable[Block], threads: int) -> Iterator[T]:
-    """`map`, on threads, with a bounded number of blocks in hand."""
-    if threads == 1 or isinstance(blocks := listed_if_lone(iter(blocks)), list):
-        yield from map(work, blocks)
-        return
-    pending: deque[Future[T]] = deque()
-    with ThreadPoolExecutor(threads, "fastols-csv") as pool:
-        for block in blocks:
-            pending.append(pool.submit(work, block))
-            if len(pending) > threads + 1:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+    return Chunk(columns, rows, block.place())

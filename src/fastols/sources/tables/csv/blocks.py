@@ -8,7 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from itertools import chain, islice
 from typing import Any
@@ -20,7 +20,7 @@ import pyarrow.csv
 
 from fastols.batch import Place
 from fastols.errors import DataError, counted
-from fastols.sources.tables.columns import from_strings
+from fastols.sources.tables.columns import from_strings, whole
 from fastols.sources.tables.csv.dialect import Dialect, Options, Row, encoding_error, rows, sniff
 from fastols.sources.tables.csv.footer import refuse_totals
 from fastols.sources.tables.files import COMPRESSION, File
@@ -28,6 +28,7 @@ from fastols.sources.tables.files import COMPRESSION, File
 _FIRST, _BLOCK = 2**18, 2**22  # bytes; the first block is also the sample
 _LONGEST, _ROW = 2**26, 2**20  # a line, and a row of several lines
 _QUOTE, _LF, _CR = b'"\n\r'
+_LINE_END = re.compile(rb"\r\n?|\n|\Z")
 _ABSENT = ["", "NA", "N/A", "NULL", "null", "\\N"]  # any other spelling takes a second parse
 
 
@@ -42,7 +43,7 @@ def read_blocks(
     text = first.decode(errors="replace")
     if dialect := known if known and known.sample == text else sniff(text, options, file.name):
         line = dialect.header.stop
-        del first[: sum(map(len, first.splitlines(keepends=True)[:line]))]
+        del first[: max(end.end() for end in islice(_LINE_END.finditer(first), line))]
         for data in chain([first], parts):
             yield (block := Block(data, line + 1, _count(data), dialect, file.name, skip_empty))
             line += block.lines
@@ -59,11 +60,12 @@ def _without_footer(parts: Iterator[bytearray], options: Options, name: str) -> 
     if last[-3:].rstrip().endswith(b"\x1a"):  # as DOS ends a file
         last = last.rstrip(b"\r\n\x1a")
     start = max(len(last) - _FIRST // 2, 0)
-    lines = last[start:].rstrip(b"\r\n\t ,;|").splitlines(keepends=True)
+    tail = last[start:].rstrip(b"\r\n\t ,;|")
     if options.footer:
+        lines = tail.splitlines(keepends=True)
         del last[start + sum(map(len, lines[: -options.footer])) :]
     elif options.footer is None:
-        refuse_totals(lines, name)
+        refuse_totals(tail, name)
     yield last
 
 
@@ -74,7 +76,8 @@ def _cut(file: File, options: Options) -> Iterator[bytearray]:
             stream = stack.enter_context(_decompress(stored, file.suffixes[1]))
             if codecs.lookup(options.encoding).name not in ("utf-8", "utf-8-sig"):
                 stream = pa.transcoding_input_stream(stream, options.encoding, "utf-8")
-            rest, size = bytearray(), min(_FIRST, 8 * stored.size() + 1)
+            expected = stored.size() * (1 if stream is stored else 8)
+            rest, size = bytearray(), min(_FIRST, expected + 1)
             while len(rest) < _LONGEST:
                 data = bytearray(len(rest) + size)
                 data[: len(rest)] = rest
@@ -143,11 +146,23 @@ class Block:
     dialect: Dialect
     source: str
     skip_empty: bool
+    parsed: dict[int, pa.Array] = field(default_factory=dict)  # by `survey`
 
-    def place(self, start: int = 0) -> Place:
-        place = _Lines(start, self.source, self.line, "line")
+    def place(self) -> Place:
+        place = _Lines(0, self.source, self.line, "line")
         place.block = self
         return place
+
+    def survey(self) -> dict[int, pa.Array]:
+        """Parse all the columns and keep them; or none, as a fault may be in an unused one.
+
+        Those that start with a number are tried as numbers, which spares most files a second parse.
+        """
+        types = dict.fromkeys(range(len(self.dialect.names)), pa.string())
+        types |= dict.fromkeys(self.dialect.numeric, pa.float64())
+        with suppress(DataError):
+            self.parsed.update(self.cells(types)[0])
+        return self.parsed
 
     def cells(self, types: Mapping[int, pa.DataType]) -> tuple[dict[int, pa.Array], int]:
         """Some columns by position, and the rows. One that is not simply of its type is text."""
@@ -158,12 +173,14 @@ class Block:
                 table = self._parse(attempt)
                 if not self._is_regular(table):
                     break
-                return dict(zip(attempt, map(_whole, table.columns), strict=True)), len(table)
+                return dict(zip(attempt, map(whole, table.columns), strict=True)), len(table)
         found = [row.cells for row in self._checked_rows()]
         return {j: from_strings(cells[j] for cells in found) for j in types}, len(found)
 
     def _parse(self, types: Mapping[int, pa.DataType]) -> pa.Table:
-        dialect = self.dialect
+        dialect, known = self.dialect, self.parsed
+        if known and all(known[j].type == kind for j, kind in types.items()):
+            return pa.Table.from_arrays([known[j] for j in types], [""] * len(types))
         numbers = pa.float64() in types.values()
         # The parser knows one list of missing values, so it applies to text only when it can.
         exact = dialect.quoted or not numbers
@@ -246,10 +263,6 @@ class Block:
                 + f" A row with line breaks in its cells may have up to {_ROW >> 20} MB."
                 * cut
             ) from None
-
-
-def _whole(column: pa.ChunkedArray) -> pa.Array:
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def _has_blank(table: pa.Table) -> bool:

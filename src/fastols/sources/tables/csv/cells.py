@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastols.errors import DataError
-from fastols.sources.tables.columns import from_numpy
+from fastols.sources.tables.columns import from_numpy, without
 from fastols.sources.tables.csv.blocks import Block
 from fastols.sources.tables.csv.dialect import Dialect
 from fastols.sources.tables.spelling import as_factor
@@ -27,7 +27,7 @@ _KINDS = [pa.float64(), pa.bool_(), pa.date32(), *_TIMES]
 
 def present(text: pa.Array, dialect: Dialect) -> pa.Array:
     """Trimmed, with nulls for the spellings of a missing number."""
-    return _without(_trim(text), dialect.absent_numbers)
+    return without(_trim(text), dialect.absent_numbers)
 
 
 def infer(text: pa.Array, dialect: Dialect) -> pa.DataType:
@@ -53,7 +53,7 @@ def labels(text: pa.Array, kind: pa.DataType, name: str, block: Block) -> pa.Arr
         remedy = f"If its labels are text, list {name!r} in the csv option text"
         return _convert(present(text, block.dialect), cast, kind, name, block, remedy)
     coded = text.dictionary_encode()
-    clean = _without(_trim(coded.dictionary), block.dialect.absent_labels)
+    clean = without(_trim(coded.dictionary), block.dialect.absent_labels)
     return coded if clean == coded.dictionary else clean.dictionary_encode().take(coded.indices)
 
 
@@ -69,15 +69,6 @@ def _trim(text: pa.Array) -> pa.Array:
         bare = pc.replace_substring(pc.utf8_slice_codeunits(trimmed, 1, -1), '""', '"')
         return pc.if_else(opened, pc.utf8_trim_whitespace(bare), trimmed)
     return trimmed
-
-
-def _without(values: pa.Array, absent: pa.Array) -> pa.Array:
-    found = pc.is_in(values, absent)
-    return (
-        pc.if_else(found, pa.nulls(len(values), values.type), values)
-        if found.true_count
-        else values
-    )
 
 
 def _plain(text: pa.Array, dialect: Dialect) -> pa.Array:
@@ -97,7 +88,7 @@ def _cast(text: pa.Array, kind: pa.DataType, dialect: Dialect) -> pa.Array:
         return text.cast(kind)
     values = _plain(text, dialect).cast(kind)
     if dialect.sentinels:
-        return _without(values, from_numpy(np.array(dialect.sentinels)))
+        return without(values, from_numpy(np.array(dialect.sentinels)))
     return values
 
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import cached_property
 from importlib.util import find_spec, module_from_spec
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
@@ -20,6 +20,7 @@ from fastols.sources.tables.spelling import ABSENT, ABSENT_NUMBER, spells_number
 
 _DELIMITERS = "\t;|,"  # on a tie, the one that is rarer inside a cell
 _ROWS = 200  # to judge by
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _PLAIN = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 could be either
 _FRACTION = re.compile(r"\0\s*([-+]?\d*([.,])\d+(?:[eE][-+]?\d+)?)\s*(?=\0)")  # between NULs
@@ -116,7 +117,13 @@ class Dialect:
     names: list[str]  # one for each cell of a row; empty where the header has none
     header: Row
     quoted: bool  # whether text is in quotes, as R writes it, so that a bare NA is no label
+    numeric: list[int]  # the columns whose first cell is plainly a number
     sample: str  # that it was found from
+
+    @property
+    def layout(self) -> tuple[object, ...]:
+        """What must agree for the rows of two files to be parsed as one."""
+        return self.delimiter, self.decimal, self.names, self.quoted
 
     def explain(self, error: DataError) -> DataError:
         """Say how the header was found, if that may be why a column was not."""
@@ -154,8 +161,10 @@ def sniff(text: str, options: Options, source: str) -> Dialect | None:
             "encoding, such as 'utf-16'."
         )
     choices = options.delimiter or [d for d in _DELIMITERS if d in text] or ","
+    sample = _plain_start(text) if list(choices) == [","] and not options.skip else None
     samples = {
-        d: list(islice((r for r in rows(text, d) if r.line >= (options.skip or 0)), _ROWS))
+        d: sample
+        or list(islice((r for r in rows(text, d) if r.line >= (options.skip or 0)), _ROWS))
         for d in choices
     }
     delimiter = max(samples, key=lambda d: _agreement(samples[d]))
@@ -170,10 +179,23 @@ def sniff(text: str, options: Options, source: str) -> Dialect | None:
     width = _width(body) if body else len(names)
     if not any("".join(row.cells[min(width, len(names)) :]).strip() for row in (header, *body)):
         names = (names + [""] * width)[:width]
-    lines = list(islice(io.StringIO(text, newline=""), header.line, header.stop + 20))
+    lines = [line[0] for line in islice(_LINE.finditer(text), header.line, header.stop + 20)]
     quoted = bool(lines) and lines[0].startswith('"') and '"' in "".join(lines[1:])
     decimal = options.decimal or _find_decimal(body, delimiter)
-    return Dialect(options, delimiter, decimal, names, header, quoted, text)
+    first = body[0].cells[: len(names)] if body and not options.na_values else []
+    numeric = [
+        j for j, cell in enumerate(first) if _PLAIN.fullmatch(cell) and not options.thousands
+    ]
+    return Dialect(options, delimiter, decimal, names, header, quoted, numeric, text)
+
+
+def _plain_start(text: str) -> list[Row] | None:
+    """A full header and a row, if the next rows have its commas and no quotes, so tell no more."""
+    header, *body = text.split("\n", _ROWS)[:-1] or [""]
+    start = list(rows("\n".join([header, *body[:1]]), ","))
+    if len(start) != 2 or not all(map(str.strip, start[0].cells)) or '"' in "".join(body):
+        return None
+    return start if set(map(str.count, body, repeat(","))) == {len(start[0].cells) - 1} else None
 
 
 def encoding_error(source: str, line: int, options: Options) -> DataError:
@@ -196,8 +218,10 @@ def _agreement(sample: list[Row]) -> int:
 
 def _find_header(sample: list[Row]) -> int:
     """The first row to be as full as any, or as wordy, up to the first that is plainly data."""
-    filled, words = [], []
     width = _width(sample)
+    if len(first := sample[0].cells) >= width and all(map(str.strip, first[1:width])):
+        return 0
+    filled, words = [], []
     for row in sample:
         cells = [cell.strip() for cell in row.cells]
         numbers = sum(bool(_PLAIN.fullmatch(cell)) for cell in cells)

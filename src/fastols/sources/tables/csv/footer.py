@@ -13,20 +13,28 @@ _FILLED = re.compile(rb'[^,;|"\s][^,;\t|]*')
 _MOST = 8  # lines of totals, and of notes below them
 
 
-def refuse_totals(lines: list[bytearray], name: str) -> None:
+def refuse_totals(tail: bytearray, name: str) -> None:
     """Judge by a file's last lines. A word that is one of a column's labels comes repeatedly."""
+    last = tail[tail.rfind(b"\n") + 1 :].rpartition(b"\r")[2]
+    if _is_full(last) and not _total(last):  # as in most files, which spares splitting the rest
+        return
+    lines = tail.splitlines(keepends=True)
     totals, footer = [], 0
     for back, line in enumerate(reversed(lines[2:][-_MOST:]), 1):
         if total := _total(line):
             totals.append(total)
             footer = back
-        elif len(_FILLED.findall(line)) > 1:
+        elif _is_full(line):
             break
     if totals and len(set(totals).difference(map(_total, lines[1:-footer]))) == len(totals):
         raise DataError(
             f"{name} has a line with {totals[-1][0]!r} at its end, which would count as a row. "
             f"Set the csv option footer to {footer} to leave it out, or to 0 if it is data."
         )
+
+
+def _is_full(line: bytearray) -> bool:
+    return len(_FILLED.findall(line)) > 1
 
 
 def _total(line: bytearray) -> tuple[str, int] | None:
