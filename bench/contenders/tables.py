@@ -3,6 +3,7 @@
 import csv
 import json
 import subprocess
+import sys
 import sysconfig
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -187,6 +188,27 @@ def polars_batches(data: Tabular) -> Run:
     return run
 
 
+POLARS_SCRIPT = """
+import json, sys
+import numpy as np
+import polars as pl
+
+response, *terms = json.loads(sys.argv[1])
+gram = 0
+for frame in pl.scan_csv(sys.argv[2:]).select(*terms, pl.lit(1.0), response).collect_batches():
+    rows = frame.drop_nulls().to_numpy()
+    gram += rows.T @ rows
+print(json.dumps(np.linalg.solve(gram[:-1, :-1], gram[:-1, -1])[:-1].tolist()))
+"""
+
+
+def polars_script(data: Tabular) -> Run:
+    """A process of its own, as the command is, which imports no more than it needs."""
+    columns = json.dumps([data.model.response, *data.model.terms])
+    command = [sys.executable, "-c", POLARS_SCRIPT, columns, *data.paths()]
+    return lambda: json.loads(subprocess.check_output(command))
+
+
 def pyarrow_read(data: Tabular) -> Run:
     """The parser that fastols uses, used the same way: a block of whole lines to a thread."""
     paths, types = data.paths(), dict.fromkeys(data.model.used, pa.float64())
@@ -236,5 +258,6 @@ PYARROW_DECODE = Contender("decoding alone", pyarrow_decode)
 POLARS_SUMS = Contender("polars sums", polars_sums)
 PANDAS_CHUNKS = Contender("pandas chunks + numpy", pandas_chunks)
 POLARS_BATCHES = Contender("polars batches + numpy", polars_batches)
+POLARS_COMMAND = Contender("polars script", polars_script, external=True)
 PYARROW_READ = Contender("reading alone", pyarrow_read)
 POLARS_PREDICT = Contender("polars", polars_predict)

@@ -32,6 +32,7 @@ PARQUET = {
 }
 SMALL = Matrix(10_000, 10)
 SMALL_CSV = Table(1000, 5, files=1, suffix="csv")
+TINY_CSV = Table(50_000, 5, files=500, suffix="csv")
 LARGE_CSV = Table(10_000_000, 10, files=1, suffix="csv")
 FRAME = t.fastols_with(source=t.polars_frame)
 
@@ -47,7 +48,8 @@ CASES = [
         for name, data in PARQUET.items()
     ),
     race("small-csv", SMALL_CSV, t.FASTOLS, t.POLARS_BATCHES, t.PANDAS_CHUNKS),
-    race("command-csv-1GB", LARGE_CSV, t.FASTOLS_COMMAND, t.POLARS_BATCHES),
+    race("tiny-csv-files", TINY_CSV, t.FASTOLS, t.POLARS_BATCHES),
+    race("command-csv-1GB", LARGE_CSV, t.FASTOLS_COMMAND, t.POLARS_COMMAND),
     race("small-frame", Table(1000, 5, files=1), FRAME, g.POLARS_OLS, g.POLARS_DS),
     race("large-frame", Table(3_000_000, 20), FRAME, g.POLARS_OLS, g.POLARS_DS),
     race(
