@@ -33,6 +33,7 @@ cpdef enum:
 cdef enum:
     SHORT_RUN = 2048  # rows; below this the check costs more than exact products do
     SAMPLE = 16  # rows averaged for a shift
+    WIDE = 256  # columns, from which a factorisation costs more than packing a prefix again
     LEAD_BYTES = 16 * 1024  # narrow blocks are fetched this far ahead, to cover the latency
 
 cdef double MARGIN = 1e-3  # the fast way may lose three digits
@@ -116,10 +117,11 @@ cdef class Pass(Block):
     cdef double* zeros
     cdef char* unchecked
     cdef char* strayed
-    # The deflated columns, with m coefficients and the prefix's sum of squares each
+    # The deflated columns, each with m coefficients, its residual's 2m, and its sum of squares
     cdef int64_t weak_count, most_weak
     cdef int64_t* weak
     cdef double* coefficients
+    cdef double* residuals
     cdef double* squares
     cdef double* product
 
@@ -138,6 +140,7 @@ cdef class Pass(Block):
             self.most_weak = m // 10
             self.weak = <int64_t*>self.doubles(self.most_weak)
             self.coefficients = self.doubles(self.most_weak * m)
+            self.residuals = self.doubles(2 * self.most_weak * m)
             self.squares, self.product = self.doubles(self.most_weak), self.doubles(2 * m)
 
     cdef int begin(self) except -1 nogil:
@@ -151,22 +154,23 @@ cdef class Pass(Block):
         self.fast, self.weak_count = False, 0
         if count >= self.shortest and self.clean:
             self.guess_means(self.span)
-            self.fast = self.try_fast(probe, margin)
-            if not self.fast and self.clean and self.find_weak():
-                self.settled = self.weak[0]
-                self.fast = self.try_fast(probe, margin)
-                self.settled = 0
+            self.fast = self.try_fast(probe, margin, 0)
+            # The factor that just failed is biased by its margin, but unless a column is all but
+            # redundant it is near enough, and going on from it saves two factorisations.
+            if not self.fast and self.m >= WIDE:
+                self.fast = self.try_deflated(probe, margin, True)
+            if not self.fast:
+                self.fast = self.try_deflated(probe, margin, False)
         return 0
 
     cdef int finish(self) except -1 nogil:
         cdef int64_t j
         if self.fast and self.checked < self.span.count:
-            self.fast = self.passes(MARGIN)
+            self.fast = self.passes(MARGIN, 0)
         if not (self.span.count and self.clean):
             return 0
         if self.fast:
-            for j in range(self.weak_count):
-                self.inflate(self.weak[j], self.coefficients + j * self.m)
+            self.inflate()
         else:
             self.reduce_exact(self.span)
         for j in range(self.m):
@@ -178,11 +182,29 @@ cdef class Pass(Block):
 
     # The fast and deflated ways
 
-    cdef int try_fast(self, int64_t rows, double margin) except -1 nogil:
+    cdef int try_fast(self, int64_t rows, double margin, int64_t factored) except -1 nogil:
         self.restart(tiles.fast_side)
         self.done, self.checked = 0, rows
         self.sweep_fast(rows, NULL)
-        return self.passes(margin)
+        return self.passes(margin, factored)
+
+    cdef int try_deflated(self, int64_t rows, double margin, bint resume) except -1 nogil:
+        """Deflate the weak columns, if there are some and not too many, and try again."""
+        cdef int64_t k, count, settled = self.weak[0] if self.weak_count else self.m
+        if not self.clean:
+            return False
+        self.inflate()
+        count = self.check.factor(self.hi, self.constant, margin * resume, WEAK,
+                                  self.check.reached * resume, self.weak, self.most_weak)
+        if not 0 < count <= self.most_weak:
+            return False
+        for k in range(count):
+            if not self.describe_weak(k):
+                return False
+        self.weak_count, self.settled = count, min(settled, self.weak[0])
+        count = self.try_fast(rows, margin, self.settled * resume)
+        self.settled = 0
+        return count
 
     cdef int64_t next_row(self) noexcept nogil:
         """Of the input, or past its end if the fast way has no more to read."""
@@ -209,27 +231,30 @@ cdef class Pass(Block):
 
     cdef int sweep_fast(self, int64_t stop, const Span* following) except -1 nogil:
         """Go on to row `stop` of the run, fetching `following` or else the run's next rows."""
-        cdef double* roots = self.block if self.rows.weighted else NULL
+        cdef double* roots = NULL
         cdef int64_t start = self.done
         cdef Span part
+        if self.rows.weighted:
+            roots = self.spare if self.weak_count else self.block
         while self.done < min(stop, self.span.count) and self.clean:
             part = part_of(self.span, self.done, self.fast_rows)
             if roots:
                 self.pack_weights(part, roots)
                 tiles.root(roots, part.count)
-            elif self.done == start or part.count < self.fast_rows:
-                tiles.copy(self.ones, False, part.count, 0, NULL, self.block)
             if self.weak_count:
+                tiles.copy(self.ones, False, part.count, 0, NULL, self.block)
                 self.rows.pack(part, self.zeros, NULL, self.column(1), self.pitch)
                 self.deflate(part.count, roots)
             else:
+                if not roots and (self.done == start or part.count < self.fast_rows):
+                    tiles.copy(self.ones, False, part.count, 0, NULL, self.block)
                 self.rows.pack(part, self.shift + 1, roots, self.column(1), self.pitch)
             self.done += part.count
             self.multiply(part.count, False, following[0] if following else
                           part_of(self.span, self.done + self.lead, self.fast_rows))
         return 0
 
-    cdef int passes(self, double margin) except -1 nogil:
+    cdef int passes(self, double margin, int64_t factored) except -1 nogil:
         cdef int64_t j, k, m = self.m
         self.collect(tiles.fast_side)
         if not self.clean:
@@ -240,62 +265,60 @@ cdef class Pass(Block):
             j = self.weak[k]
             if self.hi[at(m, j, j)] <= NEGLIGIBLE * self.squares[k]:
                 self.unchecked[j] = True
-        return self.check.factor(self.hi, self.unchecked, margin, 0, NULL, 0) == 0
+        return self.check.factor(self.hi, self.unchecked, margin, 0, factored, NULL, 0) == 0
 
-    cdef int find_weak(self) except -1 nogil:
-        """Choose the columns to deflate, if there are some and not too many."""
-        cdef int64_t j, k
-        cdef int64_t count = self.check.factor(self.hi, self.constant, 0, WEAK, self.weak,
-                                               self.most_weak)
-        if not 0 < count <= self.most_weak:
+    cdef bint describe_weak(self, int64_t k) noexcept nogil:
+        """Regress weak column k on the others, and write its residual in terms of raw columns.
+
+        Shifted ones would not do, because the shift rounds by as much as a residual may be.
+        """
+        cdef int64_t j, m = self.m, column = self.weak[k]
+        cdef double* c = self.coefficients + k * m
+        cdef double* residual = self.residuals + 2 * k * m
+        self.squares[k] = self.hi[at(m, column, column)]
+        if column == 0 or self.squares[k] < 1e-200:
             return False
-        for k in range(count):
-            j = self.weak[k]
-            if j == 0 or self.hi[at(self.m, j, j)] < 1e-200:
-                return False
-            self.squares[k] = self.hi[at(self.m, j, j)]
-            self.check.regress(j, self.coefficients + k * self.m)
-        self.weak_count = count
+        self.check.regress(column, c)
+        cdef dd offset = add(dd(-self.shift[column], 0), dd(-c[0], 0))
+        for j in range(1, column):
+            residual[j], offset = -c[j], add(offset, times(dd(c[j], 0), dd(self.shift[j], 0)))
+        residual[0], residual[m], residual[column] = offset.hi, offset.lo, 1
         return True
 
     cdef void deflate(self, int64_t n, const double* roots) noexcept nogil:
-        """Turn a raw block into a shifted one, with residuals in place of the weak columns.
-
-        They come from the raw values, because the shift rounds by as much as a residual may be.
-        """
+        """Turn a raw block into a shifted one, with residuals in place of the weak columns."""
         cdef int64_t j, k
-        cdef const double* c
-        cdef double* residual
-        cdef dd offset
+        cdef const double* residual
+        for j in range(self.m):
+            self.ahead[j] = <char*>(self.column(j) + tiles.lanes)
         for k in range(self.weak_count):
-            c, residual = self.coefficients + k * self.m, self.column(self.weak[k])
-            offset = add(dd(-self.shift[self.weak[k]], 0), dd(-c[0], 0))
-            memset(self.spare, 0, 8 * n)
-            for j in range(1, self.weak[k]):
-                if c[j]:
-                    tiles.axpy(n, -c[j], 0, self.column(j), NULL, residual, self.spare)
-                    offset = add(offset, times(dd(c[j], 0), dd(self.shift[j], 0)))
-            tiles.axpy(n, offset.hi, offset.lo, self.ones, NULL, residual, self.spare)
+            residual = self.residuals + 2 * k * self.m
+            tiles.combine(self.block, self.pitch, n, self.weak[k] + 1, residual, residual + self.m,
+                          self.ahead, self.column(self.weak[k]))
         k = 0
-        for j in range(1, self.m):
+        for j in range(self.m):
             if k < self.weak_count and self.weak[k] == j:
                 tiles.copy(self.column(j), False, n, 0, roots, self.column(j))
                 k += 1
             else:
                 tiles.copy(self.column(j), False, n, self.shift[j], roots, self.column(j))
 
-    cdef void inflate(self, int64_t k, const double* c) noexcept nogil:
-        """Add the columns times c to column k of the Gram matrix G, and to its row."""
-        cdef int64_t j, m = self.m, cell
+    cdef void inflate(self) noexcept nogil:
+        """Add each weak column's fitted part back to its row and column of the Gram matrix."""
+        cdef int64_t i, j, k, m = self.m, cell
         cdef double* v = self.product
+        cdef const double* c
         cdef dd square
-        gram_times(m, m, self.hi, self.lo, c, self.zeros, v, v + m)
-        square = dd(v[k], v[m + k])
-        for j in range(m):
-            cell = at(m, min(j, k), max(j, k))
-            add_to(self.hi + cell, self.lo + cell, dd(v[j], v[m + j]))
-            square = add(square, times(dd(c[j], 0), dd(v[j], v[m + j])))
-        add_to(self.hi + at(m, k, k), self.lo + at(m, k, k), square)
+        for i in range(self.weak_count):
+            k, c = self.weak[i], self.coefficients + i * m
+            gram_times(m, m, self.hi, self.lo, c, self.zeros, v, v + m)
+            square = dd(v[k], v[m + k])
+            for j in range(m):
+                cell = at(m, min(j, k), max(j, k))
+                add_to(self.hi + cell, self.lo + cell, dd(v[j], v[m + j]))
+                square = add(square, times(dd(c[j], 0), dd(v[j], v[m + j])))
+            add_to(self.hi + at(m, k, k), self.lo + at(m, k, k), square)
+        self.weak_count = 0
 
     # The exact way
 

@@ -13,6 +13,7 @@ from libc.string cimport memset
 
 from fastols.kernel.dd cimport at
 from fastols.kernel.isa cimport round_up, tile_cells, tiles
+from fastols.kernel.pack cimport fetch
 from fastols.kernel.scratch cimport breathe
 
 cdef enum:
@@ -27,29 +28,34 @@ cdef class Check(Scratch):
         self.tile = self.doubles(2 * tile_cells(tiles.fast_side))
 
     cdef int64_t factor(self, const double* gram, const char* skip, double margin, double floor,
-                        int64_t* weak, int64_t most) except -1 nogil:
+                        int64_t first, int64_t* weak, int64_t most) except -1 nogil:
         """Factor G - margin * D without the columns to `skip`, and count the weak columns.
 
         A weak one has a pivot of at most floor * D. It is listed and left out. The count stops
-        at most + 1.
+        at most + 1. The columns before `first` are as the last factorisation left them.
         """
         cdef int64_t m = self.m, side = tiles.fast_side, strip = STRIP_TILES * side
-        cdef int64_t start = 0, stop, i0, j0, i, j, k, width, found = 0
+        cdef int64_t start = first // side * side, stop, i0, j0, i, j, k, width, found = 0
         cdef double rest, diagonal
         cdef double* left
         cdef double* right
-        cdef const char** nothing = [<char*>self.upper, <char*>self.upper]
+        cdef const char* ahead[2]
         while start < m:
             stop = min(start + strip, m)
             memset(self.upper + start * self.pitch, 0, (stop - start) * self.pitch * 8)
             i0 = 0
             while i0 < stop:
                 j0 = max(start, i0)
+                for i in range(i0 + side, min(i0 + 2 * side, start)):
+                    fetch(<char*>(gram + at(m, i, start)), strip + 8)
                 while j0 < stop:
                     width = min(side, m - j0)
+                    for k in range(2):  # the strip's tiles share out the next columns to fetch
+                        i = min(i0 + side + (2 * (j0 - start) // side + k) % side, m - 1)
+                        ahead[k] = <char*>(self.upper + i * self.pitch)
                     memset(self.tile, 0, 16 * tile_cells(side))
                     tiles.dot(self.upper + i0 * self.pitch, self.upper + j0 * self.pitch,
-                              self.pitch, i0, width, i0 == j0, nothing, self.tile)
+                              self.pitch, i0, width, i0 == j0, ahead, self.tile)
                     for i in range(i0, min(i0 + side, m)):
                         left = self.upper + i * self.pitch
                         for j in range(max(i, j0), j0 + width):
@@ -66,6 +72,7 @@ cdef class Check(Scratch):
                             if rest > (margin + floor) * diagonal and diagonal > 1e-280:
                                 self.inverse[i] = 1 / sqrt(rest - margin * diagonal)
                             elif found == most:
+                                self.reached = i
                                 return found + 1
                             else:
                                 weak[found] = i
