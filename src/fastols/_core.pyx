@@ -183,6 +183,7 @@ cdef class Pass(Block):
     # The fast and deflated ways
 
     cdef int try_fast(self, int64_t rows, double margin, int64_t factored) except -1 nogil:
+        """Sweep a prefix and check it. The check has `factored` so many columns already."""
         self.restart(tiles.fast_side)
         self.done, self.checked = 0, rows
         self.sweep_fast(rows, NULL)
@@ -256,7 +257,7 @@ cdef class Pass(Block):
 
     cdef int passes(self, double margin, int64_t factored) except -1 nogil:
         cdef int64_t j, k, m = self.m
-        self.collect(tiles.fast_side)
+        self.collect()
         if not self.clean:
             return False
         for j in range(m):
@@ -367,7 +368,7 @@ cdef class Pass(Block):
                 self.clean &= self.bound[j] < 1e150  # stops early at a NaN
             choose_shift = False
             self.multiply(part.count, True, part_of(span, start + self.lead, self.exact_rows))
-        self.collect(tiles.exact_side)
+        self.collect()
         return strayed
 
     cdef inline double* column(self, int64_t j) noexcept nogil:

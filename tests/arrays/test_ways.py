@@ -189,3 +189,19 @@ def test_the_float64_factor(rng, monkeypatch, intercept, noise):
     X = rng.normal(size=(500, 20)) * np.geomspace(1e-20, 1e20, 20)
     y = (X / X.std(axis=0)).sum(axis=1) + noise * rng.normal(size=500)
     assert_agrees(fastols.fit(X, y, intercept=intercept), solve(X, y, intercept=intercept))
+
+
+@pytest.mark.parametrize("noise", [1e-1, 1e-3, 1e-7])
+@pytest.mark.parametrize("twin", [None, 1e-2, 1e-7])
+@pytest.mark.parametrize("rows", [2100, 4500])
+def test_wide_runs_go_on_from_a_failed_check(rng, noise, twin, rows):
+    X = rng.normal(5, 1, (rows, 261))
+    if twin:
+        X[:, 133] = X[:, 7] + twin * X[:, 133]
+    y = X @ rng.normal(size=261) + noise * rng.normal(size=rows)
+    weights = rng.uniform(1, 2, rows) if rows > 3000 else np.ones(rows)
+    # Short updates take the exact way, and a second look at each keeps them apart.
+    exact = fastols.Accumulator()
+    for part in np.array_split(np.arange(rows), 3):
+        assert exact.update(X[part], y[part], weights[part]).nobs == part[-1] + 1
+    assert_agrees(fastols.fit(X, y, weights=weights), exact.solve())

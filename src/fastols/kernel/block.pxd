@@ -8,6 +8,8 @@ cdef class Block(Scratch):
     cdef Rows rows
     cdef int64_t m, pitch, fast_rows, exact_rows
     cdef int64_t settled  # columns whose products with each other are in the totals already
+    cdef int side  # of a tile
+    cdef int64_t count, strip  # the tiles across the block, and those in the cache together
     cdef double work
     cdef bint clean  # whether every value and weight so far could be used
     cdef double* block
@@ -28,4 +30,4 @@ cdef class Block(Scratch):
     cdef void pack_weights(self, Span part, double* out) noexcept nogil
     cdef double log_weight(self) noexcept nogil
     cdef int multiply(self, int64_t n, bint exact, Span following) except -1 nogil
-    cdef void collect(self, int side) noexcept nogil
+    cdef void collect(self) noexcept nogil

@@ -35,6 +35,8 @@ cdef class Block(Scratch):
 
     cdef void restart(self, int side) noexcept nogil:
         cdef int64_t i, j, k, count = (self.m + side - 1) // side, size = 2 * tile_cells(side)
+        self.side, self.count = side, count
+        self.strip = max(1, <int>STRIP_BYTES // (8 * self.pitch * side))
         for k in range(2 * tiles.lanes):
             self.weight_product[k] = k < tiles.lanes
         for i in range(count):
@@ -56,10 +58,9 @@ cdef class Block(Scratch):
 
     cdef int multiply(self, int64_t n, bint exact, Span following) except -1 nogil:
         """Add the block's products to the totals, while the next block comes in from memory."""
-        cdef int side = tiles.exact_side if exact else tiles.fast_side, width
-        cdef int64_t m = self.m, pitch = self.pitch, count = (m + side - 1) // side
-        cdef int64_t strip = max(1, STRIP_BYTES // (8 * pitch * side)), stop, i, j
-        cdef int64_t start = self.settled // side
+        cdef int side = self.side, width
+        cdef int64_t m = self.m, pitch = self.pitch, count = self.count, strip = self.strip
+        cdef int64_t start = self.settled // side if self.settled else 0, stop, i, j
         cdef int64_t stretches = self.rows.locate(following, self.ahead), fetched = 0, due = 0
         cdef int64_t size = 2 * tile_cells(side)
         cdef bint split = exact and self.rows.weighted
@@ -102,18 +103,18 @@ cdef class Block(Scratch):
             start = stop
         return 0
 
-    cdef void collect(self, int side) noexcept nogil:
+    cdef void collect(self) noexcept nogil:
         """Copy the totals to the output. Bad values show on its diagonal."""
-        cdef int64_t m = self.m, count = (m + side - 1) // side, cells = tile_cells(side)
+        cdef int64_t m = self.m, side = self.side, count = self.count, cells = tile_cells(side)
         cdef int64_t i, j, i0, j0
-        cdef const double* tile = self.totals
+        cdef const double* tile
         for i0 in range(count):
-            for j0 in range(i0, count):
+            for j0 in range(max(i0, self.settled // side), count):
+                tile = self.totals + 2 * cells * at(count, i0, j0)
                 for i in range(i0 * side, min(m, (i0 + 1) * side)):
                     for j in range(max(i, j0 * side), min(m, (j0 + 1) * side)):
                         self.hi[at(m, i, j)] = tile[(i - i0 * side) * side + j - j0 * side]
                         self.lo[at(m, i, j)] = tile[cells + (i - i0 * side) * side + j - j0 * side]
-                tile += 2 * cells
         for j in range(m):
             if not (self.hi[at(m, j, j)] + self.hi[0] * self.shift[j] * self.shift[j] < HUGE):
                 self.clean = False
