@@ -150,3 +150,17 @@ def test_an_interrupt_at_any_call_counts_each_row_once(ordinary):
         finally:
             sys.settrace(tracer)
     assert steps > 20
+
+
+@pytest.mark.parametrize("missing", ["raise", "drop"])
+@pytest.mark.parametrize("view", [np.asfortranarray, lambda X: np.repeat(X, 2, 1)[::-1, ::2]])
+def test_any_order_of_memory_is_checked(ordinary, view, missing):
+    X, y = ordinary(95)
+    X = view(X)
+    acc = fed(X, y, missing=missing)
+    for column in range(3):
+        bad = X[:10].copy("K")
+        bad[9, column] = np.inf
+        with pytest.raises(DataError, match=f"row 9, column 'x{column}'"):
+            acc.update(X[:10], y[:10]).update(bad, y[:10])
+    assert_agrees(acc.solve(), solve(np.r_[X, *[X[:10]] * 3], np.r_[y, *[y[:10]] * 3]))

@@ -12,7 +12,6 @@ import numpy as np
 from fastols.kernel.pack import NATIVE
 
 from fastols.kernel.isa cimport round_up, tiles
-from fastols.kernel.pack cimport Rows, Span
 
 cdef enum:
     MOST_CHUNKS = 128  # which is enough to make the pass's cost small
@@ -30,82 +29,92 @@ cdef class Backlog:
     """Holds tuples (X, y) or (X, y, weights) that are alike, and that no later check can refuse."""
 
     cdef readonly int64_t rows
-    cdef list form
-    cdef int64_t room, width
+    cdef int64_t room
     cdef bint drop, frequency
-    cdef object memory
-    cdef double[:, ::1] columns
-    cdef double[::1] zeros
+    cdef list form, bins
 
     @staticmethod
     def like(chunk, bint drop, bint frequency):
         """An empty backlog for chunks like this, or None if it is not a small one of arrays."""
         cdef Backlog self = Backlog()
-        self.form, self.drop, self.frequency = form_of(chunk), drop, frequency
+        self.form, self.drop, self.frequency, self.bins = form_of(chunk), drop, frequency, []
         if self.form is None or not NATIVE.issuperset(self.form[::2]):
             return None
-        cdef Rows rows = Rows(chunk)
-        self.width = rows.width
-        self.room = min(max(<int>ROWS, <int>LEAST_CELLS // self.width),
-                        <int>MOST_CELLS // self.width, MOST_CHUNKS * rows.count)
-        return self if 4 * rows.count <= self.room else None
+        cdef int64_t rows = len(chunk[0]), width = sum([array.size for array in chunk]) // rows
+        self.room = min(max(<int>ROWS, <int>LEAST_CELLS // width), <int>MOST_CELLS // width,
+                        MOST_CHUNKS * rows)
+        return self if 4 * rows <= self.room else None
 
     def add(self, chunk):
         """Copy a chunk in, unless it is unlike the others, has no room, or has a doubtful value."""
         if form_of(chunk) != self.form:
             return False
-        cdef Rows rows = Rows(chunk)
-        cdef int64_t j, pitch = round_up(self.room, 16) + 8
-        if max(self.rows, 3 * rows.count) + rows.count > self.room:
+        cdef int64_t k, start = self.rows, n = len(chunk[0])
+        cdef Bin bin = None
+        if max(start, 3 * n) + n > self.room:
             return False
-        if self.memory is None:
-            self.allocate(pitch)
-        cdef double* out = &self.columns[0, self.rows]
-        rows.pack(Span(NULL, 0, rows.count), &self.zeros[0], NULL, out, pitch)
-        for j in range(self.width):
-            if not self.is_tame(out + j * pitch, rows.count):
+        if not self.bins:
+            self.bins = [Bin(array, self.room) for array in chunk]
+        for k in range(len(chunk)):
+            bin = self.bins[k]
+            bin.array[start : start + n] = chunk[k]
+            if not bin.is_tame(start, n, self.drop):
                 return False
-        if len(chunk) == 3 and not self.are_weights(out + (self.width - 1) * pitch, rows.count):
+        if len(chunk) == 3 and not are_weights(bin.values + start, n, self.frequency):
             return False
-        self.rows += rows.count
+        self.rows += n
         return True
 
     def joined(self):
-        """The chunks as one, which may be a view of this backlog's memory."""
-        arrays, start = [], 0
-        for dtype, shape in zip(self.form[::2], self.form[1::2]):
-            stop = start + (shape[0] if shape else 1)
-            array = self.memory[start:stop, : self.rows].T.reshape(-1, *shape)
-            # The test of rank needs to know what was float32.
-            arrays.append(array.astype(dtype) if dtype == np.float32 else array)
-            start = stop
-        return tuple(arrays)
+        """The chunks as one, in this backlog's memory. The test of rank must know of float32."""
+        arrays = [(<Bin>bin).array[: self.rows] for bin in self.bins]
+        return tuple([array.astype(dtype) if dtype == np.float32 else array
+                      for array, dtype in zip(arrays, self.form[::2])])
 
     def emptied(self):
         """A backlog to take this one's place, in the same memory."""
         cdef Backlog other = Backlog()
-        other.form, other.room, other.width = self.form, self.room, self.width
+        other.room, other.form, other.bins = self.room, self.form, self.bins
         other.drop, other.frequency = self.drop, self.frequency
-        if self.memory is not None:
-            other.memory, other.columns, other.zeros = self.memory, self.columns, self.zeros
         return other
 
-    cdef allocate(self, int64_t pitch):
-        memory = np.empty(self.width * pitch + 8)
-        cdef double[::1] view = memory
-        start = -<size_t>&view[0] % 64 // 8  # on a cache line
-        self.memory = memory[start : start + self.width * pitch].reshape(-1, pitch)
-        self.columns, self.zeros = self.memory, np.zeros(self.width)
 
-    cdef bint is_tame(self, const double* x, int64_t n) noexcept:
-        return tiles.reach(x, n, 0) < TAME if self.drop else tiles.bound(x, x, n) < TAME
+@cython.final
+cdef class Bin:
+    """Room for rows as float64, in the order of memory that is quickest to copy them to."""
 
-    cdef bint are_weights(self, const double* w, int64_t n) noexcept:
-        cdef int64_t i
-        for i in range(n):
-            if w[i] < 0 or (self.frequency and w[i] != rint(w[i])):
+    cdef object array
+    cdef double* values
+    cdef int64_t pitch, stretches, row  # the values between stretches, and of one row in each
+
+    def __cinit__(self, like, int64_t room):
+        cdef int64_t width = like.size // len(like)
+        cdef bint by_row = like.ndim == 1 or abs(like.strides[0]) >= abs(like.strides[1])
+        self.row = width if by_row else 1
+        self.stretches = width // self.row
+        self.pitch = round_up(room * self.row, 16) + 8
+        memory = np.zeros((self.stretches, self.pitch))
+        cdef double[:, ::1] view = memory
+        self.values, memory = &view[0, 0], memory[:, : room * self.row]
+        self.array = memory.reshape(room, *like.shape[1:]) if by_row else memory.T
+
+    cdef bint is_tame(self, int64_t start, int64_t n, bint allow_nan) noexcept:
+        # `bound` reads on to a whole vector. What is left there can only cause a refusal.
+        cdef const double* x = self.values + start * self.row
+        n *= self.row
+        for _ in range(self.stretches):
+            if not (tiles.reach(x, n, 0) if allow_nan else tiles.bound(x, x, n)) < TAME:
                 return False
+            x += self.pitch
         return True
+
+
+cdef bint are_weights(const double* w, int64_t n, bint frequency) noexcept:
+    cdef int64_t i
+    for i in range(n):
+        if w[i] < 0 or (frequency and w[i] != rint(w[i])):
+            return False
+    return True
 
 
 cdef list form_of(chunk):
