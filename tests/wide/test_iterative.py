@@ -177,6 +177,21 @@ def test_a_faint_ridge_decides_between_redundant_columns(rng, intercept, standar
     np.testing.assert_allclose(iterate(X, y, **options).params, direct.params, atol=1e-6)
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+def test_empty_columns_are_left_out_of_the_iteration(rng, intercept):
+    X, y = redundant(rng)
+    X, Y = X[:, :31], np.column_stack([y, rng.normal(size=400)])
+    padded = np.zeros((400, 310))
+    padded[:, 5::10] = X
+    options = {"intercept": intercept, "ridge": 3.0}
+    fit = iterate(sparse.csr_array(padded), Y, **options)
+    np.testing.assert_allclose(fit.params, fastols.fit(padded, Y, **options).params, atol=1e-7)
+    with pytest.warns(fastols.CollinearityWarning, match="'x5' and 'x305' depend.* 279 columns"):
+        fit = iterate(sparse.csr_array(padded), Y, intercept=intercept)
+    shortest = np.linalg.lstsq(padded - intercept * padded.mean(axis=0), Y, rcond=1e-12)[0]
+    np.testing.assert_allclose(fit.coef, shortest, atol=1e-7)
+
+
 def test_doubt_about_redundancy_is_reported(rng):
     X, y = problem(rng)
     near = np.column_stack([X, X[:, 4] + 1e-10 * rng.normal(size=400)])

@@ -87,7 +87,7 @@ def _solve(system: System, tol: float, passes: int) -> tuple[list[lsmr.Outcome],
 def _conclude(
     system: System, penalty: Penalty, outcomes: list[lsmr.Outcome], null: NullSpace | None
 ) -> Fit:
-    data, width, model = system.data, system.width, system.data.model
+    data, width, model = system.data, system.regressors, system.data.model
     coding, sample = Coding(model, {}), data.sample
     coefficients = _coefficients(system, outcomes).take(coding.numeric[: coding.size], axis=2)
     rank = width if penalty.ridge else min(int(system.live.sum()), data.rows - model.intercept)
@@ -114,12 +114,12 @@ def _conclude(
 
 def _coefficients(system: System, outcomes: list[lsmr.Outcome]) -> Floats:
     """The intercept is in double-double, so that a large offset costs predictions no digits."""
-    data, size = system.data, system.width + 1
+    data, size = system.data, system.regressors + 1
     residuals = np.zeros((len(outcomes), 2, size + len(outcomes)))
     for t, outcome in enumerate(outcomes):
         slopes = system.unscale(outcome.z, t)[0]
-        residuals[t, 0, 0] = system.offset @ slopes - data.offset[system.width + t]
-        residuals[t, 0, 1:size], residuals[t, 0, size + t] = -slopes, 1
+        residuals[t, 0, 0] = system.offset @ slopes - data.offset[system.regressors + t]
+        residuals[t, 0, 1:size], residuals[t, 0, size + t] = system.widened(-slopes), 1
     linalg.uncentre(residuals[None], np.append(0, data.shift)[None])
     residuals[:, :, 0] *= data.model.intercept
     return 0.0 - residuals[:, :, :size]
@@ -136,22 +136,23 @@ def _redundancy(system: System, penalty: Penalty, null: NullSpace | None) -> tup
         "Many fit equally well, and these are the ones of minimum norm, which depend on the "
         "columns' units. Consider ridge=."
     )
-    parts, dead = [], ~system.live
+    parts, dead = [], ~system.widened(system.live)
+    tied = system.widened(null.columns) if null else np.zeros(0, bool)
     if null and not null.settled:
-        which = f"The columns {named(null.columns)} are" if null.columns.any() else "Columns may be"
+        which = f"The columns {named(tied)} are" if tied.any() else "Columns may be"
         parts.append(
             f"{which} redundant, or nearly so. Other coefficients would then fit as well as these, "
             "which may not be the ones of minimum norm. Consider a larger ridge."
         )
-    elif null and null.columns.any() and not penalty.ridge:
+    elif tied.any() and not penalty.ridge:
         parts.append(
-            f"The columns {named(null.columns)} depend on each other, so the data cannot identify "
+            f"The columns {named(tied)} depend on each other, so the data cannot identify "
             f"their coefficients. {shortest}"
         )
     if system.shortest and not penalty.ridge:
         rows = counted(system.data.rows, "row")
         parts.append(
-            f"{rows} cannot identify the coefficients of {system.width:,} columns. {shortest}"
+            f"{rows} cannot identify the coefficients of {system.regressors:,} columns. {shortest}"
         )
     elif dead.any() and not penalty.ridge:
         parts.append(

@@ -2,6 +2,7 @@
 
 import threading
 from contextlib import ExitStack
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -75,7 +76,7 @@ class Operator(LinearOperator):
         self.u, found, k = u, u[self.sample], np.argmax(abs(self.expected))
         if self.expected[k] and found[k]:
             factor = found[k] / self.expected[k]
-            if np.allclose(found, factor * self.expected, rtol=1e-14, atol=0):
+            if (abs(found - factor * self.expected) <= 1e-14 * abs(found)).all():
                 product = self.product
                 del self.product
                 product *= factor
@@ -97,11 +98,15 @@ class _SerialBlas:
     def __init__(self) -> None:
         self.lock, self.users, self.limit = threading.Lock(), 0, ExitStack()
 
+    @cached_property
+    def blas(self) -> ThreadpoolController:
+        """Finding the libraries takes as long as a small fit. NumPy's and SciPy's are loaded."""
+        return ThreadpoolController().select(user_api="blas")
+
     def __enter__(self) -> None:
         with self.lock:
             if not self.users:
-                blas = ThreadpoolController().select(user_api="blas")
-                self.limit.enter_context(blas.limit(limits=1))
+                self.limit.enter_context(self.blas.limit(limits=1))
             self.users += 1
 
     def __exit__(self, *_: object) -> None:

@@ -14,27 +14,37 @@ from copy import copy
 
 import numpy as np
 
-from fastols.batch import Floats
+from fastols.batch import Array, Floats, Index
 from fastols.iterative.data import Data
 from fastols.solve.solution import Penalty
 
 # Penalties, as shares of a column's sum of squares
 SMALL = 1e-2  # below this, if columns outnumber rows, lengths of 1 cost more passes than they save
 FAINT = 1e-5  # below this, the default tolerance leaves a redundant column under five digits
+# Ratios of the largest sum of squares to that of the column that first outnumbers the rows
+EVEN = 100  # below this, one scale takes fewer passes whatever the penalty
+STALLING = 1e12  # above this it may stall LSMR, which only accuracy is worth
 
 
 class System:
+    """Its vectors have an entry for each of `columns`; `widened` gives one for each regressor."""
+
     def __init__(self, data: Data, penalty: Penalty) -> None:
-        self.data, self.width = data, len(data.shift) - data.model.targets
-        spread, self.offset = data.spread[: self.width], data.offset[: self.width]
+        self.data, self.regressors = data, len(data.shift) - data.model.targets
+        self.columns: slice | Index = slice(self.regressors)
+        used = ((data.spread != 0) | (data.shift + data.offset != 0))[self.columns]
+        if 0 < 2 * used.sum() < len(used):  # as when features are hashed
+            self.columns = np.flatnonzero(used)
+        spread, self.offset = data.spread[self.columns], data.offset[self.columns]
+        self.width = len(spread)
         self.damping: Floats | float = np.sqrt(penalty.ridge)
         if penalty.standardize:
             self.damping *= np.sqrt(np.where(spread > 0, spread / data.weight, 1))
         self.shape = data.rows + self.width * bool(penalty.ridge), self.width
 
         squares, varied = spread + np.square(self.damping), spread.copy()
-        self.mean = None if data.model.intercept else data.shift[: self.width] + self.offset
-        self.shortest = self._outnumbered(spread)
+        self.mean = None if data.model.intercept else data.shift[self.columns] + self.offset
+        self.shortest = self._suits_one_scale(spread)
         self.pivot: int | None = None
         if self.mean is not None and self.width:
             level = data.weight * self.mean**2
@@ -58,19 +68,23 @@ class System:
             common = (self.scale * self.metric)[self.live].min() / self.metric
             self.units, self.scale = self.scale / common, self.live * common
 
-    def _outnumbered(self, spread: Floats) -> bool:
-        """Whether the columns that the ridge does little to pin down are more than the rows."""
+    def _suits_one_scale(self, spread: Floats) -> bool:
+        """Whether columns outnumber the rows, and are alike or have too little of a penalty."""
         rows, penalties = self.data.rows - self.data.model.intercept, np.square(self.damping)
-        if not np.all(penalties):
-            present = spread > 0 if self.mean is None else (spread > 0) | (self.mean != 0)
-            return bool(present.sum() > rows)
-        if self.width <= rows:
-            return False
-        with np.errstate(divide="ignore", over="ignore"):
-            shares = np.partition(penalties / spread, rows)
-        # Large offsets or units can stall LSMR at one scale, which only accuracy is worth.
-        safe = self.mean is None and shares.min() > 1e-12 * shares[rows]
-        return bool(shares[rows] < (SMALL if safe else FAINT))
+        whole = spread if self.mean is None else spread + self.data.weight * self.mean**2
+        if np.count_nonzero(whole) <= rows or not np.all(penalties):
+            return bool(np.count_nonzero(whole) > rows)
+        with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+            share = np.partition(penalties / spread, rows)[rows]
+            unevenness = share / np.min(penalties / whole)
+        return bool(share < FAINT or (share < SMALL and unevenness < STALLING) or unevenness < EVEN)
+
+    def widened(self, values: Array) -> Array:
+        if isinstance(self.columns, slice):
+            return values
+        result = np.zeros(self.regressors, values.dtype)
+        result[self.columns] = values
+        return result
 
     def unpenalised(self) -> "System":
         """The faint columns alone, without the rows of the ridge."""
@@ -86,7 +100,7 @@ class System:
         slopes, data, k = z * self.scale, self.data, self.pivot
         if self.mean is None:
             return slopes, 0.0
-        mean = 0 if target is None else (data.shift + data.offset)[self.width + target]
+        mean = 0 if target is None else (data.shift + data.offset)[self.regressors + target]
         if k is None:
             return slopes, float(self.mean @ slopes - mean)
         level, slopes[k] = self.mean[k] * slopes[k], 0
@@ -104,11 +118,13 @@ class System:
             return self.step(-z, np.zeros(self.shape[0]))
         slopes, level = self.unscale(z, target)
         slopes *= -1
-        return self._apply(slopes, -level - self.data.offset[self.width + target], target)
+        return self._apply(slopes, -level - self.data.offset[self.regressors + target], target)
 
     def _apply(self, slopes: Floats, level: float, u: Floats | int) -> tuple[Floats, Floats]:
         out, rows = np.empty(self.shape[0]), self.data.rows
-        back, total = self.data.multiply(slopes, level - float(self.offset @ slopes), u, out)
+        constant = level - float(self.offset @ slopes)
+        back, total = self.data.multiply(self.widened(slopes), constant, u, out)
+        back = back[self.columns]
         back -= total * self.offset
         if len(out) > rows:
             np.multiply(slopes, self.damping, out=out[rows:])

@@ -13,7 +13,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import blas, eigh
 
 from fastols.batch import Floats
 from fastols.errors import OptionError
@@ -122,8 +122,8 @@ def _follow(normal: Normal, curvature: Curvature, penalties: list[float], units:
     """Solve for the later penalties at once by the first's factor, and refine against the state."""
     size, gram, m = normal.size, normal.sums[0], normal.origin.shape[1]
     root = curvature.centred * np.sqrt(units)
-    values, vectors = eigh(root @ root.T, check_finite=False, driver="evd")
-    basis = vectors.T @ curvature.centred
+    values, vectors = eigh(_times(root, root.T), check_finite=False, driver="evd")
+    basis = _times(vectors.T, curvature.centred)
     each = np.repeat(penalties[1:], m - size)[:, None]
     shrink = 1 / (1 + (each - penalties[0]) * np.maximum(values, 0))
     residuals = np.zeros((len(each), 2, m))
@@ -132,8 +132,14 @@ def _follow(normal: Normal, curvature: Curvature, penalties: list[float], units:
     while True:
         gradient = linalg.quadratic(gram, residuals, curvature.kept)[0]
         gradient += each * units * residuals[:, 0, :size]
-        step = (gradient @ basis.T * shrink) @ basis
+        step = _times(_times(gradient, basis.T) * shrink, basis)
         gain = linalg.descend(gram, residuals, step, gradient)
         if not 1e-28 < gain < before / 4:
             return residuals.reshape(-1, m - size, 2, m)
         before = gain
+
+
+def _times(a: Floats, b: Floats) -> Floats:
+    """a @ b by SciPy's BLAS. NumPy's has threads of its own, which would spin against these."""
+    product: Floats = blas.dgemm(1.0, b.T, a.T).T
+    return product
