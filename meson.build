@@ -61,7 +61,7 @@ py.extension_module(
 )
 foreach name : [
   'backlog', 'block', 'check', 'keys', 'linalg', 'moments', 'pack', 'products', 'rowwise',
-  'scratch', 'shuffle', 'sparse',
+  'scatter', 'scratch', 'shuffle', 'sparse', 'squared',
 ]
   py.extension_module(
     name, f'src/fastols/kernel/@name@.pyx', subdir: 'fastols/kernel', kwargs: common,

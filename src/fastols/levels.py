@@ -9,6 +9,7 @@ import numpy as np
 
 from fastols.batch import Array, Coded, Codes
 from fastols.errors import DataError
+from fastols.kernel import keys
 from fastols.kernel.keys import KeyIndex
 
 _KINDS = {"O": "text", "M": "dates", "m": "spans"} | dict.fromkeys("biuf", "numbers")
@@ -39,20 +40,27 @@ class Levels:
                 self._labels = _from_bits(index.keys[:, 0], self.dtype)
         return self._labels
 
+    def are(self, labels: Array) -> bool:
+        """Whether that is the very array of these labels."""
+        return labels is self._labels
+
     def add(self, labels: Array) -> Codes:
         """The number of each label; new ones are added."""
-        if not len(labels) or labels is self._labels:
+        if not len(labels) or self.are(labels):
             return np.arange(len(labels), dtype=np.int32)
         self._widen(labels)
         index, known, before = self._indexed(), self._labels, len(self)
         self._labels = None
         if isinstance(index, dict):
-            codes = self._find_text(index, labels)
+            codes = self._find(index, labels)
             new = np.flatnonzero(codes < 0)
             # This spoils the remembered answer only as the index grows, which voids it.
             codes[new] = [index.setdefault(label, len(index)) for label in labels[new]]
+        elif getattr(self._recent, "added", None) is labels:
+            codes = self._find(index, labels)
         else:
             codes = index.add(_to_bits(labels.astype(self.dtype, copy=False)))
+            self._recent.added = labels
         self._labels = known if len(index) == before else None
         return codes
 
@@ -66,21 +74,19 @@ class Levels:
         dtype = self._common(labels)
         if dtype != self.dtype:
             return Levels(self.name, self.labels.astype(dtype)).find(labels)
-        index = self._indexed()
-        if isinstance(index, dict):
-            return self._find_text(index, labels).copy()
-        return index.find(_to_bits(labels.astype(dtype, copy=False)))
+        return self._find(self._indexed(), labels).copy()
 
-    def _find_text(self, index: dict[str, int], labels: Array) -> Codes:
-        """Batch after batch comes with the same dictionary, so each thread remembers its last."""
+    def _find(self, index: KeyIndex | dict[str, int], labels: Array) -> Codes:
+        """Batch after batch may come with the same labels, so each thread remembers its last."""
         last, size = getattr(self._recent, "question", (None, 0))
         if labels is not last or size != len(index):
-            self._recent.codes = np.fromiter(
-                map(index.get, labels, repeat(-1)), np.int32, len(labels)
-            )
-            self._recent.question = labels, len(index)
-        codes: Codes = self._recent.codes
-        return codes
+            if isinstance(index, dict):
+                codes = np.fromiter(map(index.get, labels, repeat(-1)), np.int32, len(labels))
+            else:
+                codes = index.find(_to_bits(labels.astype(self.dtype, copy=False)))
+            self._recent.codes, self._recent.question = codes, (labels, len(index))
+        result: Codes = self._recent.codes
+        return result
 
     def recode(self, column: Coded) -> Codes:
         """The number of each row's label, or -1."""
@@ -135,10 +141,15 @@ def plain_labels(labels: Array) -> list[Any]:
     return list(labels) if labels.dtype.name.endswith("[ns]") else labels.tolist()
 
 
+def ascending(labels: Array) -> Array | slice:
+    """What sorts distinct labels, which often are in order already."""
+    return slice(None) if (labels[:-1] < labels[1:]).all() else np.argsort(labels)
+
+
 def translate(codes: Array, table: Array) -> Codes:
     """table[codes], with -1 staying -1."""
-    result: Codes = np.append(table, np.int32(-1)).take(codes)
-    return result
+    result = keys.translate(codes, table.astype(np.int32, copy=False))
+    return result.astype(table.dtype, copy=False)
 
 
 def encode(values: Array, absent: Array | None = None) -> Coded:

@@ -118,3 +118,18 @@ def test_hashes_on_both_sides_of_the_sign_bit_merge(rng):
     assert acc.keys() == [3, 2**63 + 1]
     with pytest.raises(fastols.DataError, match="cannot hold -1"):
         acc.update(x, y, by=np.full(10, -1))
+
+
+def test_an_index_knows_while_each_key_is_its_own_number():
+    index = KeyIndex(1)
+    index.add(np.array([0, 1, 0, *range(2000)])[:, None])
+    assert index.counting
+    index.add(np.array([[2001], [2000]]))
+    assert not index.counting
+
+
+def test_numbers_that_come_again_keep_their_codes():
+    levels, labels = Levels("g", np.array([5, 9])), np.array([7, 5])
+    for other in [], [8], [0.5]:
+        assert levels.add(labels).tolist() == levels.add(labels).tolist() == [2, 0]
+        levels.add(np.array(other))

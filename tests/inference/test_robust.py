@@ -250,3 +250,27 @@ def test_a_negative_two_way_variance_is_explained():
     fit = fastols.ols("y ~ 1", {"y": (-1.0) ** (a + b), "a": a, "b": b}, cluster=["a", "b"])
     assert np.isnan(fit.bse).all()
     assert "negative" in fit.summary()
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("way", ["fast", "deflated", "exact", "late exact"])
+def test_one_sweep_agrees_with_the_steps(rng, way, weighted):
+    """A row with a missing value sends its piece through the steps."""
+    X = rng.normal(50, 1, (9001, 11))
+    rest = slice(400 * (way == "late exact"), None)
+    close = {"fast": 0, "deflated": 1}.get(way, 5)
+    X[:400] = 50 + (X[:400] - 50) * (1e-3 if way == "late exact" else 1)
+    X[rest, 1 : 1 + close] = X[rest, :1] + 1e-6 * X[rest, 1 : 1 + close]
+    y = X[:, :2] + rng.normal(size=(len(X), 2)) * X[:, -1:]
+    y[-1], w = np.nan, rng.uniform(1, 9, len(X)) if weighted else None
+    steps = fastols.fit(X, y, weights=w, cov_type="HC1", missing="drop")
+    sweep = fastols.fit(X[:-1], y[:-1], weights=w[:-1] if weighted else None, cov_type="HC1")
+    assert digits(sweep.bse, steps.bse) > 9
+
+
+def test_one_sweep_notices_a_weight_that_turned_negative(ordinary):
+    (X, y), w = ordinary(500), np.ones(500)
+    fit = fastols.fit(X, y, weights=w)
+    w[3] = -1
+    with pytest.raises(fastols.DataError, match="499 usable rows"):
+        fit.robust(X, y, weights=w, cov_type="HC1")

@@ -1,15 +1,17 @@
 """Arrow arrays as coded labels."""
 
 import threading
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from fastols.batch import Array, Coded, Codes
+from fastols.batch import Array, Coded, Codes, Index
 from fastols.formula.numbers import decoded, kind_of, nulls, values_of, view
 from fastols.levels import encode, translate
+
+_SAMPLE = 2**13  # rows, among which a million identifiers would have about thirty repeats
 
 
 class Coder:
@@ -18,6 +20,7 @@ class Coder:
     def __init__(self, keep_order: bool) -> None:
         self.keep_order = keep_order
         self.last: dict[int, _Dictionary] = {}  # by thread, as each may be in a file of its own
+        self.every = range(0), np.empty(0, np.int64)  # the last range that served as labels
 
     def code(self, array: pa.Array) -> Coded:
         if array.null_count == len(array):
@@ -25,11 +28,21 @@ class Coder:
         if not isinstance(array, pa.DictionaryArray):
             array = decoded(array)
             if kind_of(array.type) != "text":
-                return _code_values(array)
+                return self._code_identifiers(array) or _code_values(array)
             array = array.dictionary_encode()
         dictionary = self.last[threading.get_ident()] = self._recall(array.dictionary)
         order = dictionary.order if self.keep_order and array.type.ordered else None
         return dictionary.code(_indices(array))._replace(order=order)
+
+    def _code_identifiers(self, array: pa.Array) -> Coded | None:
+        if array.null_count or not pa.types.is_integer(array.type):
+            return None
+        if not (span := _filled_range(values := values_of(array))):
+            return None
+        if (every := self.every)[0] != span:
+            every = self.every = span, np.arange(span.start, span.stop)
+        codes = np.empty(len(values), np.int32)
+        return Coded(np.subtract(values, np.int64(span.start), codes, casting="unsafe"), every[1])
 
     def _recall(self, values: pa.Array) -> "_Dictionary":
         # Only text is remembered: numbers may view an array that its owner refills.
@@ -64,6 +77,35 @@ class _Dictionary:
             return Coded(codes, labels)
         used = encode(codes, codes < 0)
         return Coded(used.codes, labels[used.labels])
+
+
+def _filled_range(values: Array) -> range | None:
+    """A range of whole numbers, if these seem drawn at random from half of it or more, few twice.
+
+    Numbering such identifiers would cost a trip to memory for each. The whole range serves better
+    as their labels, above all since its round ends will suit the next batch too.
+    """
+    count, pairs = len(values), _SAMPLE * _SAMPLE / 2
+    if count < 2 * _SAMPLE:
+        return None
+    head = values[:256]
+    if len(np.unique(head)) < len(head) * 0.9:  # the usual answer, found cheaply
+        return None
+    # Drawn from k values, a sample has about pairs / k repeats.
+    repeats = np.count_nonzero(np.diff(np.sort(values.take(_sample(count)))) == 0)
+    if repeats > min(4 * pairs / count, _SAMPLE / 4):
+        return None
+    low, high = int(values.min()), int(values.max()) + 1
+    unit = 1 << max((high - low).bit_length() - 4, 0)
+    low, high = low // unit * unit, -(-high // unit) * unit
+    size, share = high - low, repeats * (high - low) / pairs
+    filled = share <= 2 and (size <= 2 * count or (size <= 16 * count and share > 1 / 3))
+    return range(low, high) if filled and max(-low, high) < 2**53 else None
+
+
+@lru_cache(maxsize=4)
+def _sample(count: int) -> Index:
+    return np.sort(np.random.default_rng(0).choice(count, _SAMPLE, replace=False))
 
 
 def _indices(array: pa.DictionaryArray) -> Codes:

@@ -20,13 +20,16 @@ cdef extern from "tiles.h" nogil:
                           double*) noexcept nogil
         void (*axpy)(int64_t, double, double, const double*, const double*, double*,
                      double*) noexcept nogil
+        void (*axpy_rows)(int64_t, int64_t, const double*, int64_t, const double*,
+                          double*) noexcept nogil
         void (*inner)(int64_t, const double*, const double*, const double*, const double*,
                       double*) noexcept nogil
         void (*combine)(const double*, int64_t, int64_t, int64_t, const double*, const double*,
                         const char**, double*) noexcept nogil
-        void (*scatter)(const double*, const double*, int64_t, int64_t, const int32_t*, double*,
-                        int64_t) noexcept nogil
-        void (*add_outer)(const double*, const double*, int64_t, double*, double*) noexcept nogil
+        void (*scatter)(const double*, const double*, int64_t, int64_t, const int32_t*, int64_t,
+                        double*) noexcept nogil
+        void (*add_outer)(const double*, const double*, int64_t, int64_t, const int32_t*,
+                          const double*, double*, double*) noexcept nogil
 
 
 cdef extern from * nogil:

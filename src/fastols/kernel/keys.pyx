@@ -10,6 +10,10 @@ from fastols.kernel.isa cimport prefetch
 cdef enum:
     BLOCK = 256  # keys whose slots are fetched from memory together
 
+ctypedef fused code:
+    int32_t
+    int64_t
+
 
 @cython.final
 cdef class KeyIndex:
@@ -26,9 +30,10 @@ cdef class KeyIndex:
     cdef int32_t[::1] slots  # 1 + a key's number, or 0
     cdef int64_t[::1] corner, sides  # of the box
     cdef int shift  # that brings a hash down to a slot; 0 while there is a box
+    cdef readonly bint counting  # whether each key is its own number, as the codes of levels tend to be
 
     def __cinit__(self, int64_t width):
-        self.width = width
+        self.width, self.counting = width, width == 1
         self.rows = self.stored = np.empty((0, width), np.int64)
         self.corner, self.sides = np.zeros((2, width), np.int64)
         self.slots = np.zeros(1, np.int32)
@@ -46,6 +51,8 @@ cdef class KeyIndex:
         columns = self.columns(keys)
         if len(columns[0]) and not self.shift:
             self.enclose(columns)
+        if not self.shift:  # room that goes unused is never touched
+            self.reserve(min(self.count + len(columns[0]), self.slots.shape[0]))
         return self.look_up(columns, True)
 
     def find(self, keys):
@@ -68,15 +75,18 @@ cdef class KeyIndex:
         result = np.empty(n, np.int32)
         cdef int32_t[::1] out = result
         while start < n:
-            if insert and self.count + BLOCK > self.rows.shape[0]:
-                self.grow()
+            if insert:
+                self.reserve(self.count)
             with nogil:
                 while start < n and not (insert and self.count + BLOCK > self.rows.shape[0]):
                     i = min(<int64_t>BLOCK, n - start)
                     for j in range(self.width):
                         load(&layout[j, 0], start, i, &block[0, j], self.width)
-                    if self.width == 1:  # lets the compiler drop the loops over columns
+                    # A constant width lets the compiler drop the loops over columns.
+                    if self.width == 1:
                         self.number(&block[0, 0], i, 1, insert, &out[start])
+                    elif self.width == 2:
+                        self.number(&block[0, 0], i, 2, insert, &out[start])
                     else:
                         self.number(&block[0, 0], i, self.width, insert, &out[start])
                     start += i
@@ -86,36 +96,47 @@ cdef class KeyIndex:
                             int32_t* out) noexcept nogil:
         cdef int64_t[BLOCK] homes
         cdef int32_t* slots = &self.slots[0]
-        cdef int64_t i, j, slot
-        for i in range(n):
-            homes[i] = self.home(keys + i * width, width)
-            prefetch(slots + homes[i])
-        if self.shift and self.count > 4096:
+        cdef int64_t* rows = &self.rows[0, 0]
+        cdef int64_t i, j, slot, count = self.count
+        cdef bint hashed = self.shift
+        self.homes(keys, n, width, homes)
+        if hashed and count > 4096:
             for i in range(n):
-                prefetch(&self.rows[max(slots[homes[i]] - 1, 0), 0])
+                prefetch(rows + width * max(slots[homes[i]] - 1, 0))
         for i in range(n):
-            slot = self.probe(keys + i * width, width, homes[i]) if self.shift else homes[i]
+            slot = self.probe(keys + i * width, width, homes[i]) if hashed else homes[i]
             if insert and not slots[slot]:
                 for j in range(width):
-                    self.rows[self.count, j] = keys[i * width + j]
-                self.count += 1
-                slots[slot] = <int32_t>self.count
+                    rows[count * width + j] = keys[i * width + j]
+                count += 1
+                slots[slot] = <int32_t>count
             out[i] = slots[slot] - 1
+        for i in range(self.count, count):
+            self.counting &= rows[i] == i
+        self.count = count
 
-    cdef inline int64_t home(self, const int64_t* key, int64_t width) noexcept nogil:
-        """Where to look for a key. Outside the box that is the last slot, which stays empty."""
-        cdef uint64_t place = 0, offset
-        cdef int64_t j
-        for j in range(width):
-            if self.shift:
-                place += <uint64_t>key[j]
-                place = (place ^ place >> 32) * 0x9E3779B97F4A7C15ULL
-                continue
-            offset = <uint64_t>key[j] - <uint64_t>self.corner[j]
-            if offset >= <uint64_t>self.sides[j]:
-                return self.slots.shape[0] - 1
-            place = place * self.sides[j] + offset
-        return place >> self.shift
+    cdef inline void homes(self, const int64_t* keys, int64_t n, int64_t width,
+                           int64_t* out) noexcept nogil:
+        """Where to look for each key. Outside the box that is the last slot, which stays empty."""
+        cdef const int32_t* slots = &self.slots[0]
+        cdef const int64_t* corner = &self.corner[0]
+        cdef const int64_t* sides = &self.sides[0]
+        cdef int64_t i, j, shift = self.shift, last = self.slots.shape[0] - 1
+        cdef uint64_t place, offset
+        for i in range(n):
+            place = 0
+            for j in range(width):
+                if shift:
+                    place += <uint64_t>keys[i * width + j]
+                    place = (place ^ place >> 32) * 0x9E3779B97F4A7C15ULL
+                    continue
+                offset = <uint64_t>keys[i * width + j] - <uint64_t>corner[j]
+                if offset >= <uint64_t>sides[j]:
+                    place = last
+                    break
+                place = place * sides[j] + offset
+            out[i] = place >> shift
+            prefetch(slots + out[i])
 
     cdef inline int64_t probe(self, const int64_t* key, int64_t width, int64_t slot) noexcept nogil:
         """The slot that holds a key, or the empty one where it belongs."""
@@ -149,8 +170,13 @@ cdef class KeyIndex:
         else:
             self.rebuild(volume, np.array([(low, high - low + 1) for low, high in wider]).T.copy())
 
-    cdef void grow(self) except *:
-        capacity = max(4 * BLOCK, self.rows.shape[0] * (4 if self.count < 2**18 else 2))
+    cdef void reserve(self, int64_t count) except *:
+        """Make room for so many keys and a block more. The capacity is a power of two."""
+        cdef int64_t capacity = self.rows.shape[0]
+        if count + BLOCK <= capacity:
+            return
+        while count + BLOCK > capacity:
+            capacity = max(4 * BLOCK, capacity * (4 if capacity < 2**18 else 2))
         if capacity > INT32_MAX:
             raise MemoryError("more than 2**30 distinct keys")
         stored = np.empty((capacity, self.width), np.int64)
@@ -162,6 +188,7 @@ cdef class KeyIndex:
     cdef void rebuild(self, int64_t volume, box) except *:
         """Place every key anew: in a box of some volume, or else by its hash."""
         cdef int64_t i, slot, size = volume + 1 if volume else 4 * max(self.rows.shape[0], 1)
+        cdef int64_t[BLOCK] homes
         self.slots = np.zeros(size, np.int32)
         if volume:
             self.corner, self.sides = box
@@ -169,7 +196,10 @@ cdef class KeyIndex:
             self.shift = 65 - int(size).bit_length()
         with nogil:
             for i in range(self.count):
-                slot = self.home(&self.rows[i, 0], self.width)
+                if i % BLOCK == 0:
+                    self.homes(&self.rows[i, 0], min(<int64_t>BLOCK, self.count - i), self.width,
+                               homes)
+                slot = homes[i % BLOCK]
                 if self.shift:
                     slot = self.probe(&self.rows[i, 0], self.width, slot)
                 self.slots[slot] = <int32_t>i + 1
@@ -185,6 +215,17 @@ cdef inline void load(const int64_t* layout, int64_t start, int64_t n, int64_t* 
     else:
         for i in range(n):
             out[i * width] = (<const int64_t*>address)[(start + i) * stride]
+
+
+def translate(const code[:] codes, const int32_t[:] table):
+    """table[codes], with -1 staying -1."""
+    result = np.empty(codes.shape[0], np.int32)
+    cdef int32_t[::1] out = result
+    cdef int64_t i
+    with nogil:
+        for i in range(codes.shape[0]):
+            out[i] = table[codes[i]] if <uint64_t>codes[i] < <uint64_t>table.shape[0] else -1
+    return result
 
 
 def sort_rows(const int32_t[::1] key, int64_t count, const int64_t[::1] index):

@@ -1,27 +1,19 @@
 """Moving moments to another origin, and merging them. state/table.py gives their layout."""
 
 cimport cython
-from libc.math cimport fabs, log, sqrt
-from libc.stdint cimport int32_t, int64_t
+from libc.math cimport fabs, sqrt
+from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
 import numpy as np
 
 from fastols.kernel.dd cimport add, add_to, at, dd, times, two_sum
-from fastols.kernel.isa cimport prefetch, round_up, tiles
-from fastols.kernel.scratch cimport Scratch
-
-cdef enum:
-    COPIES = 4
+from fastols.kernel.isa cimport tiles
+from fastols.kernel.scratch cimport breathe
 
 
 @cython.final
 cdef class Mover(Scratch):
-    cdef int64_t m, size
-    cdef double* step
-    cdef double* first
-    cdef double* target
-
     def __cinit__(self, int64_t m, int64_t size):
         self.m, self.size = m, size
         self.step, self.first = self.doubles(2 * m), self.doubles(2 * m)
@@ -74,7 +66,7 @@ cdef class Mover(Scratch):
         self.move(sums, other, other_origin, self.target)
         memcpy(origin, self.target, 8 * self.m)
 
-    cdef inline void add(self, double* sums, const double* other) noexcept nogil:
+    cdef void add(self, double* sums, const double* other) noexcept nogil:
         tiles.axpy(self.size, 1, 0, other, other + self.size, sums, sums + self.size)
 
 
@@ -91,6 +83,34 @@ def move(double[:, ::1] origin, double[:, :, ::1] sums, const double[:, :] targe
             for j in range(mover.m):
                 zeros[j], mover.target[j] = 0, target[k if target.shape[0] > 1 else 0, j]
             mover.settle(&sums[k, 0, 0], &origin[k, 0] if origin.shape[1] else zeros)
+
+
+def shift_sums(double[:, :, ::1] sums, const double[:, ::1] shift):
+    """Turn each key's plain sums into those of its rows less `shift`, whose first column is 0.
+
+    One row of `shift` may serve every key.
+    """
+    cdef int64_t i, k, count = sums.shape[0]
+    with nogil:
+        for i in range((count + 63) & ~63):
+            k = i & ~63 | 9 * i & 63  # out of order, or each would wait for its neighbour's store
+            if k < count:
+                tiles.axpy(sums.shape[2], -sums[k, 0, 0], -sums[k, 1, 0],
+                           &shift[k if shift.shape[0] > 1 else 0, 0], NULL, &sums[k, 0, 0],
+                           &sums[k, 1, 0])
+
+
+def add_product(double[:, :, ::1] out, const double[:, ::1] a, const double[:, :, ::1] b):
+    """out += a' b, where a alone is float64."""
+    cdef int64_t i, start = 0, m = out.shape[2], width = a.shape[1]
+    cdef double work = 0
+    with nogil:
+        while start < a.shape[0]:
+            for i in range(width):
+                tiles.axpy_rows(m, min(32, a.shape[0] - start), &a[start, i], width,
+                                &b[start, 0, 0], &out[i, 0, 0])
+            breathe(&work, 256.0 * m * width)
+            start += 32
 
 
 def centre(double[:, ::1] origin, double[:, :, ::1] sums):
@@ -132,109 +152,22 @@ def add_cells(double[:, :, ::1] sums, const int64_t[:] key, const int64_t[:] cel
 
 @cython.final
 cdef class Addition:
-    """The adding of moments or of single rows to a table, with all that can fail done beforehand."""
+    """The adding of one table to another, with all that can fail done beforehand."""
 
     cdef double[:, ::1] tally, origin
     cdef double[:, :, ::1] sums
     cdef const double[:, ::1] other_tally, other_origin
     cdef const double[:, :, ::1] other_sums
     cdef const int32_t[::1] slots
-    cdef const double[:, ::1] rows
-    cdef const double[::1] shift
-    cdef bint loose
     cdef Mover mover
-    cdef double* work
 
-    def __cinit__(self, table, other, slots, shift=None):
-        """Item i of `other` goes to row slots[i] of `table`.
-
-        `other` is a table, where a negative slot means nowhere, or a matrix from `arrange`.
-        Plain sums are of its rows less `shift`.
-        """
+    def __cinit__(self, table, other, slots):
+        """Row i of `other` goes to row slots[i] of `table`, or nowhere if that is negative."""
         self.tally, self.origin, self.sums = table.tally, table.origin, table.sums
+        self.other_tally, self.other_origin, self.other_sums = other.tally, other.origin, other.sums
         self.slots, self.mover = slots, Mover(self.origin.shape[1], self.sums.shape[2])
-        self.loose = isinstance(other, np.ndarray)
-        if not self.loose:
-            self.other_tally, self.other_origin = other.tally, other.origin
-            self.other_sums = other.sums
-            return
-        if other.shape != (len(slots), self.mover.m or self.mover.size):
-            raise ValueError("the rows do not match the table")
-        self.rows = other
-        self.shift = np.zeros(other.shape[1]) if shift is None else shift
-        if self.mover.m:
-            self.work = self.mover.doubles(4 * self.mover.size + 4 * tiles.lanes)
-        elif len(other) > 64 * COPIES * len(table.sums):
-            room = 2 * (self.mover.size + tiles.lanes)
-            self.work = self.mover.doubles(COPIES * len(table.sums) * room)
 
     cdef void run(self) noexcept nogil:
-        if not self.loose:
-            self.add_table()
-        elif self.mover.m:
-            self.add_products()
-        elif self.work:
-            self.add_recurring_sums()
-        elif self.slots.shape[0]:
-            self.add_sums()
-
-    cdef void add_sums(self) noexcept nogil:
-        cdef int64_t i, m = self.mover.size, n = self.slots.shape[0]
-        tiles.scatter(&self.rows[0, 0], &self.shift[0], n, m, &self.slots[0], &self.sums[0, 0, 0], m)
-        for i in range(n):
-            self.tally[self.slots[i], 0] += 1
-
-    cdef void add_recurring_sums(self) noexcept nogil:
-        """With few keys, a row would wait for the last one's store, longest if of a part vector.
-
-        So rows take turns at several padded copies of each key's sums.
-        """
-        cdef int64_t i, k, n, start = 0, m = self.mover.size, pitch = round_up(m, tiles.lanes)
-        cdef int64_t copies = COPIES * self.sums.shape[0]
-        cdef int64_t* counts = <int64_t*>(self.work + 2 * pitch * copies)
-        cdef int32_t[256] slots
-        cdef double* sums
-        while start < self.slots.shape[0]:
-            n = min(256, self.slots.shape[0] - start)
-            for i in range(n):
-                slots[i] = COPIES * self.slots[start + i] + (i & (COPIES - 1))
-                counts[slots[i]] += 1
-            tiles.scatter(&self.rows[start, 0], &self.shift[0], n, m, slots, self.work, pitch)
-            start += n
-        for i in range(copies):
-            k, sums = i // <int>COPIES, self.work + 2 * pitch * i
-            tiles.axpy(m, 1, 0, sums, sums + pitch, &self.sums[k, 0, 0], &self.sums[k, 1, 0])
-            self.tally[k, 0] += counts[i]
-
-    cdef void add_products(self) noexcept nogil:
-        """Row by row. The origin moves to the mean whenever the weight has grown sixteenfold."""
-        cdef int64_t i, k, line, count, n = self.slots.shape[0], m = self.mover.m
-        cdef const double* row
-        cdef double* sums
-        cdef double before
-        for i in range(n):
-            k = self.slots[min(i + 8, n - 1)]
-            prefetch(&self.tally[k, 0])
-            prefetch(&self.origin[k, 1])
-            prefetch(&self.origin[k, m - 1])
-            for line in range(min(self.mover.size // 4 + 2, 16)):
-                prefetch(&self.sums[k, 0, 0] + 8 * line)
-            k, row = self.slots[i], &self.rows[i, 0]
-            sums, count = &self.sums[k, 0, 0], <int64_t>self.tally[k, 0] + 1
-            if count == 1:
-                memcpy(&self.origin[k, 1], row + 1, 8 * (m - 1))
-            elif row[0] > 16 * sums[0]:
-                memcpy(self.mover.target + 1, row + 1, 8 * (m - 1))
-                self.mover.settle(sums, &self.origin[k, 0])
-            before = sums[0]
-            tiles.add_outer(row, &self.origin[k, 0], m, self.work, sums)
-            self.tally[k, 0] = count
-            if row[0] != 1:
-                self.tally[k, 1] += log(row[0])
-            if count > 1 and magnitude(sums[0]) != magnitude(before):
-                self.mover.centre(sums, &self.origin[k, 0])
-
-    cdef void add_table(self) noexcept nogil:
         cdef int64_t i, k
         for i in range(self.slots.shape[0]):
             k = self.slots[i]
@@ -250,13 +183,6 @@ cdef class Addition:
                 memcpy(&self.sums[k, 0, 0], &self.other_sums[i, 0, 0], 16 * self.mover.size)
             self.tally[k, 0] += self.other_tally[i, 0]
             self.tally[k, 1] += self.other_tally[i, 1]
-
-
-cdef inline int64_t magnitude(double x) noexcept nogil:
-    """A number that rises by one each time x grows sixteenfold."""
-    cdef int64_t bits
-    memcpy(&bits, &x, 8)
-    return ((bits >> 52) + 1) >> 2
 
 
 def commit(list additions, owner=None, dict attributes=None):

@@ -1,18 +1,14 @@
 """Passes that treat each row by itself: screening, reading, combining and arranging."""
 
 from libc.math cimport fabs, sqrt
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy
 
 import numpy as np
 
 from fastols.kernel.isa cimport prefetch, round_up, tiles
-from fastols.kernel.pack cimport Rows, Span, fetch, part_of, span_of
-from fastols.kernel.scratch cimport Scratch, breathe
-
-cdef enum:
-    BLOCK = 128
-    PITCH = BLOCK + 8
+from fastols.kernel.pack cimport fetch, part_of, span_of
+from fastols.kernel.scratch cimport breathe
 
 cpdef enum:
     MISSING = 1
@@ -22,20 +18,12 @@ LARGEST = 1e140  # beyond this, sums of squares leave the range of double-double
 
 
 cdef class Blocks(Scratch):
-    """A span of rows, packed one block at a time behind a column of ones."""
-
-    cdef Rows rows
-    cdef Span span, part
-    cdef int64_t start, m
-    cdef double* block
-    cdef double* zeros
-    cdef const char** ahead
-    cdef double work
+    """A span of rows, packed one block at a time behind a column of ones, and less `shift`."""
 
     def __cinit__(self, Rows rows, const int64_t[::1] index):
         self.rows, self.span, self.m = rows, span_of(rows, index), rows.width + 1
         self.block, self.zeros = self.doubles((self.m + 1) * PITCH), self.doubles(max(self.m, PITCH))
-        self.ahead = <const char**>self.doubles(2 * self.m)
+        self.shift, self.ahead = self.zeros, <const char**>self.doubles(2 * self.m)
         for i in range(BLOCK):
             self.block[i] = 1
 
@@ -46,14 +34,39 @@ cdef class Blocks(Scratch):
         self.part = part_of(self.span, self.start, BLOCK)
         if not self.part.count:
             return 0
-        self.rows.pack(self.part, self.zeros, NULL, self.block + PITCH, PITCH)
-        found = self.rows.locate(part_of(self.span, self.start + 2 * BLOCK, BLOCK), self.ahead)
+        self.rows.pack(unindexed(self.part), self.shift, NULL, self.block + PITCH, PITCH)
+        found = self.rows.locate(covering(part_of(self.span, self.start + 2 * BLOCK, BLOCK)),
+                                 self.ahead)
         for i in range(0 if fetching else self.m, found):
             fetch(self.ahead[i], BLOCK)
         for i in range(found, self.m):
             self.ahead[i] = <char*>self.block
         breathe(&self.work, 16.0 * self.part.count * self.m)
         return self.part.count
+
+    cdef void across(self, double* out, int64_t pitch) noexcept nogil:
+        """Write the block as rows, `pitch` apart. Each is whole vectors, and so may overhang."""
+        tiles.transpose(<char*>self.block, False, 8 * PITCH, NULL, self.m, self.part.count,
+                        self.zeros, NULL, out, pitch)
+
+
+cdef inline Span unindexed(Span span) noexcept nogil:
+    """The same rows, without their index if they follow each other."""
+    cdef const int64_t* index = span.index + span.first
+    cdef int64_t i, strays = 0
+    if not span.index or index[span.count - 1] - index[0] != span.count - 1:
+        return span
+    for i in range(span.count):
+        strays |= index[i] - index[0] - i
+    return span if strays else Span(NULL, index[0], span.count)
+
+
+cdef inline Span covering(Span span) noexcept nogil:
+    """Rows to fetch for a span: with an index that leaves out few, those from its first on."""
+    cdef const int64_t* index = span.index + span.first
+    if span.index != NULL and span.count and <size_t>(index[span.count - 1] - index[0]) < 2 * BLOCK:
+        return Span(NULL, index[0], span.count)
+    return span
 
 
 def screen(Rows rows):
@@ -78,6 +91,27 @@ def screen(Rows rows):
                 for i in range(n if tiles.reach(x, n, 0) > largest else 0):
                     flags[blocks.start + i] |= (fabs(x[i]) > largest) * TOO_LARGE
     return result
+
+
+def usable(Rows rows, const int64_t[::1] index):
+    """Whether every weight is positive and every square in range."""
+    cdef Blocks blocks = Blocks(rows, index)
+    cdef double* product = blocks.doubles(2 * tiles.lanes)
+    cdef double* column
+    cdef double largest = LARGEST, limit = LARGEST
+    cdef int64_t j, n
+    cdef bint clean = True
+    with nogil:
+        while clean and blocks.next():
+            n = blocks.part.count
+            if rows.weighted:
+                rows.pack_weights(blocks.part, blocks.block)
+                clean = tiles.multiply_all(blocks.block, n, product)
+                limit = largest / sqrt(max(1.0, tiles.reach(blocks.block, n, 0)))
+            for j in range(1, blocks.m):
+                column = blocks.block + j * PITCH
+                clean &= tiles.bound(column, column, n) < 1e3 * limit
+    return clean
 
 
 def read(Rows rows, const int64_t[::1] index=None):
@@ -129,7 +163,7 @@ def arrange(Rows rows, const int64_t[::1] index, const int32_t[::1] key=None, in
     """The rows in `index`, or all, as a row-major matrix whose first column holds the weights.
 
     Given keys, only as many rows are taken, from the `first` on, and sorted by them. Also returns
-    the bounds of each key's rows, and whether every weight is positive and every square in range.
+    the bounds of each key's rows.
     """
     cdef Blocks blocks = Blocks(rows, index)
     if key is not None:
@@ -140,10 +174,7 @@ def arrange(Rows rows, const int64_t[::1] index, const int32_t[::1] key=None, in
     cdef double[::1] out = matrix
     cdef int64_t[::1] edge = bounds
     cdef double* across = blocks.doubles(BLOCK * pitch)
-    cdef double* product = blocks.doubles(2 * tiles.lanes)
-    cdef double* column
-    cdef double largest = LARGEST, limit = LARGEST
-    cdef bint clean = True, keyed = key is not None
+    cdef bint keyed = key is not None
     with nogil:
         for i in range(blocks.span.count if keyed else 0):
             edge[key[i] + 2] += 1
@@ -153,17 +184,10 @@ def arrange(Rows rows, const int64_t[::1] index, const int32_t[::1] key=None, in
             n = blocks.part.count
             if rows.weighted:
                 rows.pack_weights(blocks.part, blocks.block)
-                clean &= tiles.multiply_all(blocks.block, n, product)
-                limit = largest / sqrt(max(1.0, tiles.reach(blocks.block, n, 0)))
-            for j in range(1, 0 if keyed else m):  # sorted rows go to a pass that checks them
-                column = blocks.block + j * PITCH
-                clean &= tiles.bound(column, column, n) < 1e3 * limit
             if not keyed and m <= tiles.lanes:
-                tiles.transpose(<char*>blocks.block, False, 8 * PITCH, NULL, m, n, blocks.zeros,
-                                NULL, &out[blocks.start * m], m)
+                blocks.across(&out[blocks.start * m], m)
                 continue
-            tiles.transpose(<char*>blocks.block, False, 8 * PITCH, NULL, m, n, blocks.zeros, NULL,
-                            across, pitch)
+            blocks.across(across, pitch)
             for i in range(n):
                 j = blocks.start + i
                 if keyed:
@@ -171,7 +195,7 @@ def arrange(Rows rows, const int64_t[::1] index, const int32_t[::1] key=None, in
                     j = edge[key[j] + 1] - 1
                     prefetch(&out[j * m] + 2 * m + 8)
                 memcpy(&out[j * m], across + i * pitch, 8 * m)
-    return matrix[: blocks.span.count * m].reshape(-1, m), bounds[: keys + 1], clean
+    return matrix[: blocks.span.count * m].reshape(-1, m), bounds[: keys + 1]
 
 
 def subtract_rows(double[:, :] matrix, const double[:, ::1] table, const int32_t[::1] key=None):
@@ -185,3 +209,44 @@ def subtract_rows(double[:, :] matrix, const double[:, ::1] table, const int32_t
                 prefetch(&table[max(key[min(i + 16, n - 1)], 0), 0])
             for j in range(matrix.shape[1] if k >= 0 else 0):
                 matrix[i, j] -= table[k, j]
+
+
+def within(Rows rows, const double[::1] origin, list tables, list keys):
+    """As `read`, for the first len(origin) columns, less `origin` and a row of each table.
+
+    Row i loses row key[i] of a table, or the first if that is negative.
+    """
+    cdef Blocks blocks = Blocks(rows, None)
+    cdef int64_t i, j, f, n, width = origin.shape[0], factors = len(tables), last = rows.count - 1
+    cdef const double** table = <const double**>blocks.doubles(factors)
+    cdef const int32_t** key = <const int32_t**>blocks.doubles(factors)
+    cdef const double[:, ::1] values
+    cdef const int32_t[::1] codes
+    for f in range(factors):
+        values, codes = tables[f], keys[f]
+        table[f], key[f] = &values[0, 0], &codes[0]
+    blocks.shift = <double*>memcpy(blocks.doubles(blocks.m), &origin[0], 8 * width)
+    result = np.empty((width, rows.count))
+    cdef double[:, ::1] out = result
+    cdef double* taken = blocks.doubles(width * PITCH)
+    cdef int64_t[BLOCK] chosen
+    cdef const double* row
+    cdef double* x
+    with nogil:
+        while blocks.next():
+            n = blocks.part.count
+            for f in range(factors):
+                for i in range(n):
+                    chosen[i] = max(key[f][blocks.start + i], 0)
+                    row = table[f] + width * key[f][min(blocks.start + BLOCK + i, last)]
+                    prefetch(row)
+                    prefetch(row + width - 1)
+                tiles.transpose(<char*>table[f], False, 8 * width, chosen, n, width, blocks.zeros,
+                                NULL, taken, PITCH)
+                for j in range(width):
+                    x = blocks.block + (j + 1) * PITCH
+                    for i in range(n):
+                        x[i] -= taken[j * PITCH + i]
+            for j in range(width):
+                memcpy(&out[j, blocks.start], blocks.block + (j + 1) * PITCH, 8 * n)
+    return result

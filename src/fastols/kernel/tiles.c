@@ -186,6 +186,30 @@ static void axpy(int64_t n, double c_hi, double c_lo, const double *x_hi, const 
     if (i < n) axpy_step(n - i, hi, lo, x_hi + i, x_lo ? x_lo + i : NULL, y_hi + i, y_lo + i);
 }
 
+/* Add a * b to *sum, whichever is the larger, and return what rounding left out. */
+INLINE vec add_any_product(vec a, vec b, vec *sum) {
+    vec before = *sum, product = a * b, part = (*sum += product) - before;
+#if HAS_FMA /* as `two_sum`, with one step finding the product's own error too */
+    return (before - (*sum - part)) + fmadd(a, b, -part);
+#else
+    return (before - (*sum - part)) + ((product - part) + product_error(a, b, product));
+#endif
+}
+
+static void axpy_rows(int64_t n, int64_t count, const double *c, int64_t stride, const double *x,
+                      double *y) {
+    for (int64_t j = 0; j < n; j += LANES) {
+        vec sum = {0}, error = {0};
+        for (int64_t k = 0; k < count; k++) {
+            const double *row = x + 2 * n * k + j;
+            vec factor = splat(c[k * stride]);
+            error += fmadd(factor, load(row + n, n - j),
+                           add_any_product(factor, load(row, n - j), &sum));
+        }
+        accumulate(y + j, y + n + j, sum, error, n - j);
+    }
+}
+
 static void inner(int64_t n, const double *x_hi, const double *x_lo, const double *y_hi,
                   const double *y_lo, double *out) {
     double hi[LANES] = {0}, lo[LANES] = {0};
@@ -203,60 +227,78 @@ static void inner(int64_t n, const double *x_hi, const double *x_lo, const doubl
     out[0] = hi[0], out[1] = lo[0];
 }
 
+/* Several vectors of rows at once share each coefficient, and hide the latency of their sums. */
+INLINE void combine_as(const double *block, int64_t pitch, int64_t i, int count, int64_t n,
+                       int64_t m, const double *c_hi, const double *c_lo,
+                       const char *const *ahead, double *out) {
+    vec sum[4] = {{0}}, error[4] = {{0}};
+    for (int64_t j = 0; j < m; j++)
+        UNROLL for (int k = 0; k < count; k++) {
+            if (k * LANES % 8 == 0) __builtin_prefetch(ahead[j] + 8 * (i + k * LANES));
+            vec x = load(block + j * pitch + i + k * LANES, LANES);
+            error[k] += fmadd(splat(c_lo[j]), x, add_any_product(splat(c_hi[j]), x, sum + k));
+        }
+    UNROLL for (int k = 0; k < count; k++) store(out + i + k * LANES, sum[k] + error[k], n - i);
+}
+
 static void combine(const double *block, int64_t pitch, int64_t n, int64_t m, const double *c_hi,
                     const double *c_lo, const char *const *ahead, double *out) {
-    for (int64_t i = 0; i < n; i += LANES) {
-        vec sum = {0}, error = {0};
-        for (int64_t j = 0; j < m; j++) {
-            __builtin_prefetch(ahead[j] + 8 * i);
-            vec x = load(block + j * pitch + i, LANES), lost;
-            pair product = times(splat(c_hi[j]), splat(c_lo[j]), x);
-            sum = two_sum(sum, product.hi, &lost);
-            error += lost + product.lo;
+    int64_t i = 0;
+    for (; i + 4 * LANES <= n; i += 4 * LANES)
+        combine_as(block, pitch, i, 4, n, m, c_hi, c_lo, ahead, out);
+    for (; i < n; i += LANES) combine_as(block, pitch, i, 1, n, m, c_hi, c_lo, ahead, out);
+}
+
+INLINE void scatter_as(const double *rows, const double *weight, int64_t n, int64_t m,
+                       int64_t whole, const int32_t *key, int64_t known, double *sums) {
+    enum { AHEAD = 32 }; /* rows; about one trip to memory */
+    for (int64_t i = 0; i < n; i++, rows += whole) {
+        if (i + AHEAD < known) {
+            /* A vector's overhang is fetched too: a masked load waits for its line all the same. */
+            const double *next = sums + 2 * m * key[i + AHEAD];
+            for (int64_t j = 0; j < 2 * whole && j < 64; j += 8) __builtin_prefetch(next + j);
+            __builtin_prefetch(next + m + whole - 1);
         }
-        store(out + i, sum + error, n - i);
+        double *sum = sums + 2 * m * key[i];
+        for (int64_t j = 0; j < whole; j += LANES) {
+            vec x = load(rows + j, LANES), product = weight ? x * weight[i] : x;
+            vec error = weight ? product_error(x, splat(weight[i]), product) : splat(-0.0);
+            accumulate(sum + j, sum + m + j, product, error, m - j);
+        }
     }
 }
 
-static void scatter(const double *rows, const double *shift, int64_t n, int64_t m,
-                    const int32_t *key, double *sums, int64_t pitch) {
-    enum { AHEAD = 16 }; /* rows; about one trip to memory */
-    const mask lead = (mask)clip((vec)~(mask){0}, 1);
-    for (int64_t i = 0; i < n; i++, rows += m) {
-        /* A vector's overhang is fetched too: a masked load waits for its line all the same. */
-        for (int64_t j = 0; j < 2 * pitch + LANES + 8 && j < 64 && i + AHEAD < n; j += 8)
-            __builtin_prefetch(sums + 2 * pitch * key[i + AHEAD] + j);
-        double *sum = sums + 2 * pitch * key[i];
+static void scatter(const double *rows, const double *weight, int64_t n, int64_t m,
+                    const int32_t *key, int64_t known, double *sums) {
+    if (m > LANES) scatter_as(rows, weight, n, m, WHOLE(m), key, known, sums);
+    else if (weight) scatter_as(rows, weight, n, m, LANES, key, known, sums);
+    else scatter_as(rows, NULL, n, m, LANES, key, known, sums);
+}
+
+/* A load waits for a store that it overlaps, even in lanes that are masked. So the rows take
+ * turns, each adding one row of its triangle. */
+static void add_outer(const double *rows, const double *weight, int64_t n, int64_t m,
+                      const int32_t *key, const double *origin, double *work, double *sums) {
+    int64_t whole = WHOLE(m), cells = m * (m + 1) / 2;
+    for (int64_t r = 0; r < n; r++) {
+        double *d = work + 4 * whole * r; /* high and low words of d, and then of weight * d */
         for (int64_t j = 0; j < m; j += LANES) {
-            vec x = load(rows + j, m - j) - load(shift + j, m - j);
-            if (!j) x = (vec)(((mask)x & ~lead) | ((mask)splat(1) & lead));
-            vec product = x * rows[0], error = product_error(x, splat(rows[0]), product);
-            accumulate(sum + j, sum + pitch + j, product, error, pitch - j);
+            vec centre = load(origin + m * key[r] + j, m - j);
+            vec lo, hi = two_sum(load(rows + r * whole + j, LANES), -centre, &lo);
+            pair weighted = times(hi, lo, splat(weight[r]));
+            store(d + j, hi, LANES), store(d + whole + j, lo, LANES);
+            store(d + 2 * whole + j, weighted.hi, LANES);
+            store(d + 3 * whole + j, weighted.lo, LANES);
         }
     }
-}
-
-/* The products go to a triangle of their own first, where whole vectors may overhang a row. */
-static void add_outer(const double *row, const double *origin, int64_t m, double *work,
-                      double *sums) {
-    int64_t q = m - 1, cells = m * (m + 1) / 2;
-    double *d_hi = work, *d_lo = d_hi + q + LANES;
-    double *hi = d_lo + q + LANES, *lo = hi + cells + LANES;
-    hi[0] = row[0], lo[0] = 0;
-    for (int64_t j = 0; j < q; j += LANES) {
-        vec lost, d = two_sum(load(row + 1 + j, q - j), -load(origin + 1 + j, q - j), &lost);
-        pair weighted = times(d, lost, splat(row[0]));
-        store(d_hi + j, d, LANES), store(d_lo + j, lost, LANES);
-        store(hi + 1 + j, weighted.hi, LANES), store(lo + 1 + j, weighted.lo, LANES);
-    }
-    for (int64_t i = 0, cell = m; i < q; cell += q - i++)
-        for (int64_t j = i; j < q; j += LANES) {
-            pair product = times(splat(hi[1 + i]), splat(lo[1 + i]), load(d_hi + j, LANES));
-            product.lo = fmadd(splat(hi[1 + i]), load(d_lo + j, LANES), product.lo);
-            store(hi + cell + j - i, product.hi, LANES), store(lo + cell + j - i, product.lo, LANES);
-        }
-    for (int64_t k = 0; k < cells; k += LANES)
-        accumulate(sums + k, sums + cells + k, load(hi + k, LANES), load(lo + k, LANES), cells - k);
+    for (int64_t i = 0; i < m; sums += m - ++i)
+        for (int64_t j = i ? i : 1; j < m; j += LANES)
+            for (int64_t r = 0; r < n; r++) {
+                const double *d = work + 4 * whole * r;
+                double *sum = sums + 2 * cells * key[r] + j;
+                axpy_step(m - j, splat(d[2 * whole + i]), splat(d[3 * whole + i]), d + j,
+                          d + whole + j, sum, sum + cells);
+            }
 }
 
 /* Products */
@@ -350,5 +392,5 @@ static void dot_exact(const double *a, const double *a_lo, const double *b, int6
 const Tiles TILES_SYMBOL = {
     TILES_NAME, LANES, FAST_SIDE, EXACT_SIDE,
     copy, transpose, root, multiply_all, reach, bound, multiply,
-    dot, dot_exact, axpy, inner, combine, scatter, add_outer,
+    dot, dot_exact, axpy, axpy_rows, inner, combine, scatter, add_outer,
 };

@@ -66,6 +66,11 @@ typedef struct {
     void (*axpy)(int64_t n, double c_hi, double c_lo, const double *x_hi, const double *x_lo,
                  double *y_hi, double *y_lo);
 
+    /* y += c[k * stride] * x_k for each of a few dozen k < count. y and each x_k are n high words
+     * and then n low words, and the x_k follow each other. */
+    void (*axpy_rows)(int64_t n, int64_t count, const double *c, int64_t stride, const double *x,
+                      double *y);
+
     /* out[0] + out[1] = x . y in double-double. */
     void (*inner)(int64_t n, const double *x_hi, const double *x_lo, const double *y_hi,
                   const double *y_lo, double *out);
@@ -75,17 +80,19 @@ typedef struct {
     void (*combine)(const double *block, int64_t pitch, int64_t n, int64_t m, const double *c_hi,
                     const double *c_lo, const char *const *ahead, double *out);
 
-    /* The rest take a row of m values whose first is its weight w, and stands for a 1. */
+    /* The rest take rows of m values, of which the first is 1, padded to whole vectors. */
 
-    /* Add w * (row - shift) to the sums of key[i], for n rows that follow each other. Each key has
-     * m high words and then m low words, `pitch` apart. */
-    void (*scatter)(const double *rows, const double *shift, int64_t n, int64_t m,
-                    const int32_t *key, double *sums, int64_t pitch);
+    /* Add weight[i] * row i to the sums of key[i], for n rows that follow each other. `weight` may
+     * be NULL. Each key has m high words and then m low words. The sums of later keys are fetched
+     * meanwhile, as far as key[known - 1]. */
+    void (*scatter)(const double *rows, const double *weight, int64_t n, int64_t m,
+                    const int32_t *key, int64_t known, double *sums);
 
-    /* Add w * d d' to a packed triangle of high words and then low words, for d = row - origin.
-     * `work` has room for two such triangles, two rows and four vectors. */
-    void (*add_outer)(const double *row, const double *origin, int64_t m, double *work,
-                      double *sums);
+    /* Add weight[i] * d d' likewise, for d = row i - origin[key[i]], but not its first cell. Each
+     * key has a packed triangle of high words and then low words. `work` has room for 4 * n
+     * padded rows and a vector. */
+    void (*add_outer)(const double *rows, const double *weight, int64_t n, int64_t m,
+                      const int32_t *key, const double *origin, double *work, double *sums);
 } Tiles;
 
 #endif

@@ -19,7 +19,8 @@ from fastols.kernel import linalg, moments
 from fastols.result.linear import Linear
 from fastols.result.scores import GROUP, Scorer, Scores, cluster_key, score_layouts
 from fastols.solve.coding import Coding
-from fastols.solve.normal import assemble, sums_by
+from fastols.solve.margins import sums_by
+from fastols.solve.normal import assemble
 from fastols.state.state import State
 from fastols.state.table import diagonal
 
@@ -199,34 +200,29 @@ def _from_sums(
     from scipy import sparse  # slow to import
 
     size, key = coding.size, cluster_key(way)
-
-    def groups(keys: Index) -> Index:
-        return _groups_of(state, keys[:, 0])
-
-    origin = np.pad(fitted.origin, ((0, 0), (0, coding.model.targets)))
-    table, cells = sums_by(
-        state,
-        score_layouts(coding, key),
-        coding,
-        key,
-        lambda k: origin[groups(k)] if len(origin) > 1 else origin,
-    )
-    group, middle = groups(table.keys), np.zeros(fitted.whitener.shape)
+    table, cells = sums_by(state, score_layouts(coding, key), coding, key)
+    group, middle = _groups_of(state, table.keys[:, 0]), np.zeros(fitted.whitener.shape)
     shape = len(table), size
     dummies = [sparse.csr_array((v[:, 0], (row, column)), shape) for row, column, v in cells]
-    indicator = coding.numeric[:size] < 0
-    step = max(1, 2**20 // (size if len(middle) == 1 else size * size))
-    for start in range(0, len(table), step):
-        part = slice(start, start + step)
-        sums = np.zeros((len(group[part]), size))
-        sums[:, ~indicator] = table.sums[part, 0, : size - indicator.sum()]
-        for block in dummies:
-            sums += block[part].toarray()
-        sums[:, indicator] -= sums[:, :1] * fitted.origin[group[part]][:, indicator]
+    indicator, used = coding.numeric[:size] < 0, table.used()
+    origin = np.pad(fitted.origin[:, ~indicator], ((0, 0), (0, coding.model.targets)))
+    step = max(1, 2**17 // (min(size, 128) if len(middle) == 1 else size * size))
+    for start in range(0, len(used), step):
+        part = used[start : start + step]
+        plain = table.sums.take(part, axis=0)
+        if origin.any():
+            moments.shift_sums(plain, origin.take(group[part] if len(origin) > 1 else [0], axis=0))
+        sums = plain[:, 0, : -coding.model.targets]
+        if dummies:
+            numbers, sums = sums, np.zeros((len(part), size))
+            for block in dummies:
+                sums += block[part].toarray()
+            sums[:, ~indicator] = numbers
+            sums[:, indicator] -= sums[:, :1] * fitted.origin[group[part]][:, indicator]
         if len(middle) == 1:
             white = sums @ fitted.whitener[0].T
             middle += white.T @ white
         else:
             white = np.einsum("ijk,ik->ij", fitted.whitener[group[part]], sums)
             np.add.at(middle, group[part], white[:, :, None] * white[:, None, :])
-    return middle, np.bincount(group, minlength=len(middle))
+    return middle, np.bincount(group[used], minlength=len(middle))

@@ -7,10 +7,12 @@ from itertools import combinations
 
 import numpy as np
 
-from fastols.batch import Array, Batch, Block, Floats
+from fastols import _core
+from fastols.batch import Array, Batch, Block, Coded, Floats, Index, Sparse
 from fastols.errors import DataError
 from fastols.kernel import rowwise
 from fastols.kernel.pack import Rows
+from fastols.kernel.squared import squared
 from fastols.levels import Levels, encode
 from fastols.model import matrix_model
 from fastols.result.linear import Design, Linear
@@ -19,7 +21,9 @@ from fastols.solve.solution import Effects
 from fastols.state.plan import Key, Layout, key_of, plan
 from fastols.state.screen import SMALLEST_WEIGHT
 from fastols.state.state import State
+from fastols.state.table import NO_KEY, Table
 from fastols.state.tabulate import tabulate
+from fastols.state.total import Settling
 
 # Keys of the second pass. No column of the user's has such a name.
 GROUP = "\0group"
@@ -42,7 +46,7 @@ def score_layouts(coding: Coding, key: Key) -> dict[Key, Layout]:
 
 
 @dataclass
-class Scores:
+class Scores(Settling):
     states: list[State]  # for each target
     ssr: Floats
     nobs: float
@@ -58,12 +62,12 @@ class Scores:
         self.interpolated |= other.interpolated
 
     @property
-    def loose(self) -> bool:
-        return any(state.loose for state in self.states)
+    def settled(self) -> bool:
+        return all(state.settled for state in self.states)
 
-    def settle(self) -> None:
+    def settle(self, threads: int | None = 1) -> None:
         for state in self.states:
-            state.settle()
+            state.settle(threads)
 
     def is_nested(self, factor: Levels, effects: Effects, clusters: Sequence[str]) -> bool:
         """Whether each level of an absorbed factor lies within one cluster, in some way."""
@@ -110,6 +114,27 @@ class Scorer:
         return layouts
 
     def __call__(self, batch: Batch) -> Scores:
+        return self._in_one_sweep(batch) or self._in_steps(batch)
+
+    def _in_one_sweep(self, batch: Batch) -> Scores | None:
+        """HC0 and HC1 of numbers alone. A row that is unusable or fitted exactly gives None."""
+        simple = self.kind in ("HC0", "HC1") and not (batch.keys or batch.model.frequency)
+        if not (simple and batch.rows) or isinstance(batch.blocks[0], Sparse):
+            return None
+        scores = Scores([], np.empty(len(self.scale)), batch.rows)
+        source, bounds = Rows(batch.blocks, batch.weights), np.array([0, batch.rows])
+        size = len(batch.model.columns) - batch.model.targets + 1
+        for target, vector in enumerate(self.linear.subtracting[0]):
+            rows, squares = squared(source, size - 1, vector / self.scale[target])
+            table = Table.zeros(NO_KEY, size, products=True)
+            if not _core.gram(rows, None, bounds, table.tally, table.origin, table.sums, False):
+                return None
+            scores.ssr[target] = table.sums[0, 0, 0] if batch.weights is None else squares.sum()
+            # The targets' moments are not needed, so zeros fill their place.
+            scores.states.append(State(self.coding.model, {(): table.widened(source.width + 1)}))
+        return scores
+
+    def _in_steps(self, batch: Batch) -> Scores:
         design = Design(self.linear, batch)
         residuals = design.evaluate(residuals=True)
         residuals /= self.scale[:, None]
@@ -140,7 +165,7 @@ class Scorer:
 
         for values in weighted:
             used = usable if self.kind == "cluster" else values >= SMALLEST_WEIGHT
-            parts = (self._reduce(part, used[rows]) for rows, part in self._parts(design, values))
+            parts = (self._reduce(*part) for part in self._parts(design, values, used))
             scores.states.append(state := next(parts))
             for other in parts:
                 state.merge(other)
@@ -167,29 +192,57 @@ class Scorer:
         room[alone] = 1
         return room if self.kind == "HC2" else room * room
 
-    def _parts(self, design: Design, weights: Floats) -> Iterator[tuple[slice, Batch]]:
-        """The batch as the states see it; in several parts if its columns must be made anew."""
-        batch, model = design.batch, self.coding.model
-        keys = {name: batch.keys[name] for name in model.factors}
-        keys |= {cluster_key([i])[0]: batch.keys[name] for i, name in enumerate(self.clusters)}
-        keys |= {f"\0{name}": batch.keys[name] for name in batch.model.absorbed}
+    def _parts(
+        self, design: Design, weights: Floats, used: Array
+    ) -> Iterator[tuple[Batch, Index | None]]:
+        """The batch as the states see it, and its rows to use; in parts if it is made anew."""
+        batch, model, linear = design.batch, self.coding.model, self.linear
+        keys = self._keys(design)
+        blocks: list[Block]
+        if not linear.effects or not batch.rows:
+            blocks = batch.blocks if batch.rows else [np.empty((0, len(model.columns)))]
+            yield Batch(model, batch.rows, blocks, weights, keys, batch.place), _index(used)
+            return
+        origin = linear.effects.origin[1 : linear.coding.size]
+        for part, blocks in _regressors(design):
+            levels = [codes[part] for codes in design.absorbed]
+            columns = rowwise.within(Rows(blocks), origin, linear.level_means, levels).T
+            some = {name: key._replace(codes=key.codes[part]) for name, key in keys.items()}
+            # The weights fill the place of the target, which is not needed.
+            blocks = [columns, weights[part]]
+            yield (
+                Batch(model, len(columns), blocks, weights[part], some, batch.place),
+                _index(used[part]),
+            )
+
+    def _keys(self, design: Design) -> dict[str, Coded]:
+        batch, effects = design.batch, self.linear.effects
+        # The fit's own codes are the same in every batch, which spares the total their look-up.
+        known = zip(effects.levels if effects else (), design.absorbed, strict=True)
+        absorbed = {levels.name: Coded(codes, levels.labels) for levels, codes in known}
+        keys = {name: batch.keys[name] for name in self.coding.model.factors}
+        keys |= {f"\0{name}": column for name, column in absorbed.items()}
+        for i, name in enumerate(self.clusters):
+            keys[cluster_key([i])[0]] = absorbed.get(name, batch.keys[name])
         if design.group is not None:
             keys[GROUP] = encode(design.group)
-        keys = {name: keys[name] for key in self.layouts for name in key}
-        blocks: list[Block]
-        if not self.linear.effects or not batch.rows:
-            blocks = batch.blocks if batch.rows else [np.empty((0, len(model.columns)))]
-            yield slice(None), Batch(model, batch.rows, blocks, weights, keys, batch.place)
-            return
-        for rows, dense in design.within():
-            some = {name: key._replace(codes=key.codes[rows]) for name, key in keys.items()}
-            # The ones fill the place of the target, which is not needed.
-            blocks = [dense[:, 1:], dense[:, 0]]
-            yield rows, Batch(model, len(dense), blocks, weights[rows], some, batch.place)
+        return {name: keys[name] for key in self.layouts for name in key}
 
-    def _reduce(self, batch: Batch, used: Array) -> State:
-        index = None if used.all() else np.flatnonzero(used)
+    def _reduce(self, batch: Batch, index: Index | None) -> State:
         state = State(batch.model, {}, {k: Levels(k, v.labels) for k, v in batch.keys.items()})
         if not tabulate(state, batch, index, self.layouts):
             raise DataError(f"from {batch.place.describe(0)}: the squared scores overflow")
         return state
+
+
+def _index(used: Array) -> Index | None:
+    return None if used.all() else np.flatnonzero(used)
+
+
+def _regressors(design: Design) -> Iterator[tuple[slice, list[Block]]]:
+    """Columns that start with those of X; some rows at a time if dummies make them wide."""
+    if design.coding.plain:
+        yield slice(None), design.batch.blocks
+    else:
+        for part, dense in design.dense(2**22 // design.coding.size):
+            yield part, [dense[:, 1:]]

@@ -18,11 +18,12 @@ from scipy.sparse.csgraph import connected_components
 from fastols.batch import Floats, Index
 from fastols.errors import ConvergenceError, DataError, listing
 from fastols.kernel import linalg, moments
-from fastols.levels import Levels
+from fastols.levels import Levels, ascending
 from fastols.machine import require_memory
 from fastols.solve.coding import Coding
 from fastols.solve.levelsystem import LevelSystem
-from fastols.solve.normal import Normal, sums_by
+from fastols.solve.margins import sums_by
+from fastols.solve.normal import Normal
 from fastols.solve.singletons import Pairs, peel
 from fastols.solve.solution import Effects
 from fastols.state.plan import key_of, plan
@@ -59,7 +60,7 @@ def absorb(state: State, coding: Coding, normal: Normal) -> tuple[Normal, Effect
     tss = within.spread[0, coding.size :].copy()
     for f, part in enumerate(_components(sizes, pairs)):
         labels, used = state.levels[names[f]].labels, np.flatnonzero(left[f])
-        used = used[np.argsort(labels[used])]
+        used = used[ascending(labels[used])]
         levels.append(Levels(names[f], labels[used]))
         means.append(alpha[f].take(used, axis=0).T.copy())
         parts.append(part[used])
@@ -93,17 +94,16 @@ def _explained(effects: Floats, tallies: Floats) -> Floats:
 def _level_sums(state: State, coding: Coding, normal: Normal, name: str) -> tuple[Floats, Floats]:
     """For each level: its observations, and its double-double sums of the centred columns."""
     size, m = len(state.levels[name]), normal.origin.shape[1]
-    table, cells = sums_by(state, plan(state.model), coding, (name,), lambda _: normal.origin)
-    counts, codes = np.zeros(size), table.keys[:, 0]
+    table, cells = sums_by(state, plan(state.model), coding, (name,))
+    counts, sums, codes = np.zeros(size), np.zeros((size, 2, m)), table.keys[:, 0]
     counts[codes] = table.sums[:, 0, 0] if state.model.frequency else table.tally[:, 0]
-    if not coding.dummies and np.array_equal(codes, np.arange(size)):
-        return counts, table.sums
-    sums = np.zeros((size, 2, m))
-    sums[codes[:, None], :, np.flatnonzero(coding.numeric >= 0)] = table.sums.mT
     if coding.dummies:
-        for row, column, values in cells:
-            moments.add_cells(sums, codes[row], column, values)
-        moments.move(np.empty((size, 0)), sums, np.where(coding.numeric < 0, normal.origin, 0))
+        sums[codes[:, None], :, np.flatnonzero(coding.numeric >= 0)] = table.sums.mT
+    else:
+        sums[codes] = table.sums
+    for row, column, values in cells:
+        moments.add_cells(sums, codes[row], column, values)
+    moments.shift_sums(sums, normal.origin)
     return counts, sums
 
 
@@ -122,8 +122,7 @@ def _project(
 ) -> list[Floats]:
     """Take the effects out of `normal` and of `rest`, which starts as B, and return α."""
     m = normal.origin.shape[1]
-    weights = [np.ascontiguousarray(sums[:, :, 0]) for sums in rest]
-    system = LevelSystem([weight[:, 0] for weight in weights], pairs)
+    system = LevelSystem([sums[:, 0, 0] for sums in rest], pairs)
     alpha: list[Floats] = []
     scale, before = normal.spread[0] + 1e-300, np.ones(m)
     upper = np.triu_indices(m)
@@ -134,17 +133,16 @@ def _project(
         # Z'Z falls by step' B, with B as it was, and by B' step, with B as it becomes.
         change = np.zeros((m, 2, m))
         for step, sums in zip(steps, rest, strict=True):
-            linalg.subtract_product(change, step, sums)
+            moments.add_product(change, step, sums)
         change = change.T.copy()
         for (f, g), (i, j, weight, _) in pairs.items():
             linalg.subtract_sparse_product(rest[f], i, j, weight, steps[g])
             linalg.subtract_sparse_product(rest[g], j, i, weight, steps[f])
-        for step, sums, weight in zip(steps, rest, weights, strict=True):
-            every = np.arange(len(sums))
-            linalg.subtract_sparse_product(sums, every, every, weight, step)
-            linalg.subtract_product(change, step, sums)
+        for step, sums in zip(steps, rest, strict=True):
+            moments.shift_sums(sums, step)
+            moments.add_product(change, step, sums)
         cells = np.arange(len(upper[0]))
-        moments.add_cells(normal.sums, 0 * cells, cells, change[upper[0], :, upper[1]])
+        moments.add_cells(normal.sums, 0 * cells, cells, -change[upper[0], :, upper[1]])
         alpha = [a + step for a, step in zip(alpha, steps, strict=True)] if alpha else steps
         # Each round gains about the same factor, which predicts what the next would find.
         gain = abs(change[:, 0].diagonal()) / scale

@@ -1,24 +1,26 @@
 """Everything that is kept of the rows. The state of one batch and of a whole job are alike."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 
-from fastols.batch import Codes, Index
+from fastols.batch import Array, Codes, Index
 from fastols.errors import DataError, LimitError, listing
 from fastols.kernel.moments import Addition, commit
 from fastols.levels import Levels, translate
 from fastols.model import Model
+from fastols.state.loose import Loose
 from fastols.state.plan import Key
-from fastols.state.table import Loose, Table
+from fastols.state.table import Table
+from fastols.state.total import Settling
 
 MOST_LEVELS = 5000  # of a term that is fitted and not absorbed; its solution takes about 1.5 GB
 
 
 @dataclass
-class State:
+class State(Settling):
     model: Model
     tables: dict[Key, Table]  # as state/plan.py lays them out
     levels: dict[str, Levels] = field(default_factory=dict)  # what the tables' codes stand for
@@ -40,7 +42,7 @@ class State:
             keys = np.concatenate([keys, self.loose[key].keys[self.loose[key].cells]])
         return np.flatnonzero(np.bincount(keys[:, key.index(factor)]))
 
-    def check_levels(self, codes: dict[str, Codes] | None = None) -> None:
+    def check_levels(self, codes: dict[str, Array] | None = None) -> None:
         """Refuse a factor that has too many levels in use, or would with `codes` added."""
         for factor in self.model.factors:
             if len(self.levels[factor]) > MOST_LEVELS:
@@ -59,43 +61,51 @@ class State:
     def merge(self, other: "State", also: Mapping[str, object] | None = None) -> None:
         """Add another state's rows. Whatever interrupts this, all of them count or none.
 
-        The attributes in `also` are set in the same step.
+        The attributes in `also` are set in the same step. The other's loose rows stay loose.
         """
         if other.model is not self.model:
             _check_alike(self.model, other.model)
-        codes = {name: self.levels[name].add(other.levels[name].labels) for name in self.levels}
+        # Batch after batch may come with the very same labels, whose codes need no change.
+        codes = {
+            name: levels.add(other.levels[name].labels)
+            for name, levels in self.levels.items()
+            if not levels.are(other.levels[name].labels)
+        }
         if any(len(self.levels[factor]) > MOST_LEVELS for factor in self.model.factors):
-            self.check_levels({f: codes[f][other.used_codes(f)] for f in self.model.factors})
-        parts: list[tuple[Table, Table | Loose, Key]] = []
-        for theirs in other.tables, other.loose:
-            parts += [(self.tables[key], part, key) for key, part in theirs.items()]
+            self.check_levels(
+                {f: _recoded(other.used_codes(f), f, codes) for f in self.model.factors}
+            )
+        parts = [(self.tables[key], part, key) for key, part in other.tables.items()]
         if other.dropped is not None:
             if self.dropped is None:
                 self.dropped = other.dropped.emptied(len(self.model.by))
             parts.append((self.dropped, other.dropped, self.model.by))
-        additions = _additions([(a, b, _recode(b.keys, key, codes)) for a, b, key in parts])
+        if other.loose:
+            self.settle()
+        # Making room may move a table's arrays, so it comes before an addition holds on to them.
+        additions = [Addition(a, b, a.reserve(_recode(b.keys, key, codes))) for a, b, key in parts]
         rest = {
             "orders": self.orders | other.orders,
             "coarse": self.coarse | other.coarse,
             "weighted": self.weighted or other.weighted,
             **(also or {}),
         }
+        if other.loose:
+            rest["loose"] = {
+                key: replace(loose, keys=_recode(loose.keys, key, codes))
+                for key, loose in other.loose.items()
+            }
         commit(additions, self, rest)
 
-    def settle(self) -> None:
-        parts = [(self.tables[key], loose, loose.keys) for key, loose in self.loose.items()]
-        commit(_additions(parts), self, {"loose": {}})
+    @property
+    def settled(self) -> bool:
+        return not self.loose
 
-
-def _additions(parts: Sequence[tuple[Table, Table | Loose, Index]]) -> list[Addition]:
-    # Making room may move a table's arrays, so it comes before anything holds on to them.
-    slots = [table.reserve(keys) for table, _, keys in parts]
-    return [
-        Addition(table, part.rows, rows.take(part.cells))
-        if isinstance(part, Loose)
-        else Addition(table, part, rows)
-        for (table, part, _), rows in zip(parts, slots, strict=True)
-    ]
+    def settle(self, threads: int | None = 1) -> None:
+        """Add the loose rows. An interrupt leaves some added, so the state must not be a user's."""
+        while self.loose:
+            key, loose = self.loose.popitem()
+            loose.add_to(self.tables[key], threads)
 
 
 def check_levels(name: str, count: int) -> None:
@@ -107,12 +117,16 @@ def check_levels(name: str, count: int) -> None:
 
 
 def _recode(keys: Index, names: Key, codes: dict[str, Codes]) -> Index:
-    if not names:
+    if codes.keys().isdisjoint(names):
         return keys
     recoded = np.empty(keys.shape, np.int64, order="F")
     for j, name in enumerate(names):
-        recoded[:, j] = translate(keys[:, j], codes[name])
+        recoded[:, j] = _recoded(keys[:, j], name, codes)
     return recoded
+
+
+def _recoded(column: Array, name: str, codes: dict[str, Codes]) -> Array:
+    return translate(column, codes[name]) if name in codes else column
 
 
 def _check_alike(mine: Model, theirs: Model) -> None:

@@ -1,6 +1,7 @@
 """Moments indexed by key. A plain fit has one table with one key."""
 
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -9,14 +10,6 @@ from fastols.kernel.keys import KeyIndex
 from fastols.machine import require_memory
 
 NO_KEY = np.empty((1, 0), np.int64)
-
-
-class Loose(NamedTuple):
-    """Rows on their way into a table: row i has the key keys[cells[i]]."""
-
-    keys: Index
-    cells: Codes
-    rows: Floats  # the weight, then the table's columns
 
 
 class Table:
@@ -69,6 +62,13 @@ class Table:
             rows = np.arange(len(self))[rows]
         return Table(self.keys[rows], self.tally[rows], self.origin[rows], self.sums[rows])
 
+    def widened(self, m: int) -> "Table":
+        """A copy of Gram matrices with columns of zeros added, to make m."""
+        table, own = Table.zeros(self.keys, m, products=True), self.origin.shape[1]
+        _, table.tally[:], table.origin[:, :own], sums = self.arrays()
+        table.sums[:, :, _leading(m, own)] = sums
+        return table
+
     def emptied(self, factors: int) -> "Table":
         """A table of the same columns, with no rows yet and keys of so many factors."""
         keys = np.empty((0, factors) if factors else (1, 0), np.int64)
@@ -94,6 +94,13 @@ class Table:
             self.sums, self.origin, self.tally = grown[::-1]
         return index.add(keys)
 
+    def reserve_codes(self, codes: Array) -> Codes:
+        """The same for one factor. Its levels get their rows in order, to spare looking them up."""
+        self.reserve(np.arange(len(self), codes.max() + 1)[:, None])
+        if self._indexed().counting:
+            return codes.astype(np.int32, copy=False)
+        return self.reserve(codes[:, None])
+
     def _indexed(self) -> KeyIndex:
         if self._index is None:
             index = KeyIndex(self._keys.shape[1])
@@ -111,6 +118,13 @@ def _grow(array: Floats, count: int, room: int) -> Floats:
     grown = np.zeros((room, *array.shape[1:]))
     grown[:count] = array
     return grown
+
+
+@lru_cache(maxsize=4)
+def _leading(m: int, size: int) -> Array:
+    """Which cells of a packed m × m matrix lie in its first `size` columns."""
+    result: Array = np.triu_indices(m)[1] < size
+    return result
 
 
 def diagonal(sums: Floats, m: int) -> Floats:

@@ -10,19 +10,20 @@ from collections.abc import Mapping
 import numpy as np
 
 from fastols import _core
-from fastols.batch import Batch, Codes, Floats, Index, Sparse
+from fastols.batch import Array, Batch, Block, Codes, Floats, Index, Sparse
 from fastols.kernel import rowwise
 from fastols.kernel.keys import KeyIndex, sort_rows
-from fastols.kernel.moments import Addition, commit, move
+from fastols.kernel.moments import Addition, commit, shift_sums
 from fastols.kernel.pack import Rows
+from fastols.kernel.scatter import sum_rows
 from fastols.state import sparse
+from fastols.state.loose import Loose
 from fastols.state.plan import Key, Layout
 from fastols.state.state import State
-from fastols.state.table import NO_KEY, Loose, Table
+from fastols.state.table import NO_KEY, Table
 
 # Rows for each key, on average, at which a table of the batch's own begins to pay.
 LONG_RUN_OF_PRODUCTS, LONG_RUN_OF_SUMS = 32, 4
-MOST_LOOSE_PRODUCTS = 4e8  # a third of a second, for which adding them keeps Ctrl-C waiting
 STRETCH_BYTES = 2**23
 FEW_CELLS = 1024  # combinations of levels that are all numbered, whether they occur or not
 
@@ -52,7 +53,7 @@ class _Selection:
         self.exact = bool(batch.model.factors or batch.model.absorbed)
         self.shift: Floats | None = None
         self.codes: dict[str, Codes] = {}
-        self.matrices: dict[tuple[int, ...], tuple[Floats, bool]] = {}
+        self.gathered: list[Block] = []
 
     def reduce(self, key: Key, layout: Layout) -> tuple[Table, Loose | None] | None:
         (columns, products), batch = layout, self.batch
@@ -64,17 +65,22 @@ class _Selection:
         if self.shared and dense and not products and self.cells_are_few():
             return self.margin(key, columns), None
 
-        cells, keys = self.number(key) if key else (np.zeros(self.count, np.int32), NO_KEY)
-        if key and dense and self.runs_are_short(len(keys), m, products):
-            matrix, clean = self.matrix(columns)
-            empty = Table.zeros(keys[:0], m, products=products)
-            return (empty, Loose(keys, cells, matrix)) if clean or not products else None
+        if dense and len(key) == 1 and self.sizes(key)[0] > batch.rows:  # too many to list
+            cells, keys = np.arange(self.count, dtype=np.int32), self.coded(key[0])[:, None]
+        else:
+            cells, keys = self.number(key) if key else (np.zeros(self.count, np.int32), NO_KEY)
+        long_run = LONG_RUN_OF_PRODUCTS if products else LONG_RUN_OF_SUMS
+        if key and dense and 0 < self.count < long_run * len(keys):
+            loose = Loose(keys, cells, *self.rows(columns))
+            if products and not rowwise.usable(loose.rows, loose.index):
+                return None
+            return Table.zeros(np.empty((0, len(key)), np.int64), m, products=products), loose
 
         table, clean = Table.zeros(keys, m, products=products), True
         if self.count and not dense:
             clean = sparse.fill(table, batch.blocks, batch.weights, self.index, cells)
         elif self.count and products:
-            clean = self.multiply_by_key(table, self.rows(columns), cells)
+            clean = self.multiply_by_key(table, *self.rows(columns), cells)
         elif self.count:
             self.add_sums(table, columns, cells)
         return (table, None) if clean else None
@@ -83,32 +89,27 @@ class _Selection:
         cells = math.prod(self.sizes(self.names))
         return 0 < cells <= min(FEW_CELLS, self.count // LONG_RUN_OF_SUMS)
 
-    def runs_are_short(self, keys: int, m: int, products: bool) -> bool:
-        if not products:
-            return 0 < self.count < LONG_RUN_OF_SUMS * keys
-        return 0 < self.count < min(LONG_RUN_OF_PRODUCTS * keys, MOST_LOOSE_PRODUCTS / m**2)
-
     def multiply_all(self, table: Table, columns: tuple[int, ...]) -> bool:
         self.shift, bounds = table.origin[0], np.array([0, self.count])
-        if self.count and self.shared and self.index is not None:
-            # Other tables need these rows too, so they are gathered once.
-            return self.gram(table, self.matrix(columns)[0], None, bounds)
-        return not self.count or self.gram(table, self.rows(columns), self.index, bounds)
+        return not self.count or self.gram(table, *self.rows(columns), bounds)
 
-    def multiply_by_key(self, table: Table, rows: Rows, cells: Codes) -> bool:
+    def multiply_by_key(self, table: Table, rows: Rows, index: Index | None, cells: Codes) -> bool:
         if len(table) > _core.FEW_RUNS or self.exact:
-            return self.sort_and_multiply(table, rows, cells)
-        return self.gram(table, rows, *sort_rows(cells, len(table), self.index))
+            return self.sort_and_multiply(table, rows, index, cells)
+        return self.gram(table, rows, *sort_rows(cells, len(table), index))
 
-    def sort_and_multiply(self, table: Table, rows: Rows, cells: Codes) -> bool:
+    def sort_and_multiply(
+        self, table: Table, rows: Rows, index: Index | None, cells: Codes
+    ) -> bool:
         """Sort a stretch at a time, so that its copy is still in the cache when it is read."""
         count, m = len(table), rows.width + 1
         stretches = max(1, len(cells) // max(STRETCH_BYTES // (8 * m), 8 * m * count, 512 * count))
         first = 0
         for some in np.array_split(cells, stretches):
-            matrix, bounds, _ = rowwise.arrange(rows, self.index, some, count, first)
+            matrix, bounds = rowwise.arrange(rows, index, some, count, first)
+            ordered = Rows([matrix[:, 1:]], None if self.batch.weights is None else matrix[:, 0])
             part = Table.zeros(table.keys, m, products=True) if first else table
-            if not self.gram(part, matrix, None, bounds):
+            if not self.gram(part, ordered, None, bounds):
                 return False
             if first:
                 commit([Addition(table, part, np.arange(count, dtype=np.int32))])
@@ -135,41 +136,44 @@ class _Selection:
             table.tally[:, 0] = table.sums[:, 0, 0] = np.bincount(cells, minlength=len(table))
             return
         shift = np.zeros(len(columns) + 1) if self.shift is None else self.shift[[0, *columns]]
-        commit([Addition(table, self.matrix(columns)[0], cells, shift)])
+        sum_rows(table, *self.rows(columns), cells, shift[1:])
         if shift.any():
-            move(table.origin, table.sums, -shift[None])
+            shift_sums(table.sums, -shift[None])
 
     def number(self, key: Key) -> tuple[Codes, Index]:
         """Number the combinations of levels: each row's number, and each number's codes."""
-        for name in set(key) - self.codes.keys():
-            codes = self.batch.keys[name].codes
-            self.codes[name] = codes if self.index is None else codes.take(self.index)
-        columns = [self.codes[name] for name in key]
+        columns = [self.coded(name) for name in key]
         if len(key) == 1 or math.prod(self.sizes(key)) <= FEW_CELLS:
             return _grid(columns, self.sizes(key))
         seen = KeyIndex(len(key))
         return seen.add(list(columns)), seen.keys
 
+    def coded(self, name: str) -> Array:
+        if name not in self.codes:
+            codes = self.batch.keys[name].codes
+            self.codes[name] = codes if self.index is None else codes.take(self.index)
+        return self.codes[name]
+
     def sizes(self, key: Key) -> list[int]:
         return [len(self.batch.keys[name].labels) for name in key]
 
-    def rows(self, columns: tuple[int, ...]) -> Rows:
-        blocks = self.batch.blocks
-        if len(columns) < len(self.batch.model.columns):
-            blocks = [blocks[column - 1] for column in columns] or [np.empty((self.batch.rows, 0))]
-        if self.index is not None:  # then the nulls have been screened out
+    def rows(self, columns: tuple[int, ...]) -> tuple[Rows, Index | None]:
+        """Some columns, and which of their rows to take."""
+        blocks, weights, index = self.batch.blocks, self.batch.weights, self.index
+        if index is not None:  # then the nulls have been screened out
             blocks = [block[0] if isinstance(block, tuple) else block for block in blocks]
-        return Rows(blocks, self.batch.weights)
+        if index is not None and self.shared:  # several tables need them, so gather them once
+            if not self.gathered:
+                every = blocks if weights is None else [*blocks, weights]
+                self.gathered = list(rowwise.read(Rows(every), index))
+            blocks, index = self.gathered[: len(self.batch.model.columns)], None
+            weights = None if weights is None else self.gathered[-1]
+        if len(columns) < len(self.batch.model.columns):
+            count = self.batch.rows if index is not None else self.count
+            blocks = [blocks[column - 1] for column in columns] or [np.empty((count, 0))]
+        return Rows(blocks, weights), index
 
-    def matrix(self, columns: tuple[int, ...]) -> tuple[Floats, bool]:
-        if columns not in self.matrices:
-            matrix, _, clean = rowwise.arrange(self.rows(columns), self.index)
-            self.matrices[columns] = matrix, clean
-        return self.matrices[columns]
-
-    def gram(self, table: Table, rows: Rows | Floats, index: Index | None, bounds: Index) -> bool:
-        if not isinstance(rows, Rows):
-            rows = Rows([rows[:, 1:]], None if self.batch.weights is None else rows[:, 0])
+    def gram(self, table: Table, rows: Rows, index: Index | None, bounds: Index) -> bool:
         return _core.gram(rows, index, bounds, table.tally, table.origin, table.sums, self.exact)
 
 
@@ -177,4 +181,6 @@ def _grid(codes: list[Codes], sizes: list[int]) -> tuple[Codes, Index]:
     cells = codes[0]
     for column, size in zip(codes[1:], sizes[1:], strict=True):
         cells = cells * size + column
+    if len(sizes) == 1:
+        return cells, np.arange(sizes[0])[:, None]
     return cells, np.indices(sizes, np.int64).reshape(len(sizes), -1).T

@@ -8,9 +8,18 @@ from fastols.parallel import Source, stream
 
 
 class Mergeable(Protocol):
-    """It may also have `loose` rows, as a State does, and then `settle` takes them in."""
-
     def merge(self, other: Self) -> None: ...
+
+
+class Settling:
+    """A sum that may hold some of its rows loose, as they lie in their batch, until it settles."""
+
+    @property
+    def settled(self) -> bool:
+        raise NotImplementedError
+
+    def settle(self, threads: int | None = 1) -> None:
+        raise NotImplementedError
 
 
 Sum = TypeVar("Sum", bound=Mergeable)
@@ -19,16 +28,18 @@ Sum = TypeVar("Sum", bound=Mergeable)
 class Total(Generic[Sum]):
     """A running sum. It takes over what it is given, which must not be used again."""
 
-    value: Sum | None = None
+    def __init__(self, threads: int | None = 1) -> None:
+        self.value: Sum | None = None
+        self.threads = threads
 
     def add(self, *values: Sum | None) -> None:
         for value in values:
             if self.value is None:
                 self.value = value
-                if getattr(value, "loose", False):
-                    value.settle()  # type: ignore[union-attr]
             elif value is not None:
                 self.value.merge(value)
+            if isinstance(self.value, Settling):
+                self.value.settle(self.threads)
 
 
 def reduce_source(
@@ -42,12 +53,12 @@ def reduce_source(
     def work(batches: Iterable[Batch]) -> list[Sum]:
         sums: list[Sum] = []
         for value in map(reduce, batches):
-            if sums and not getattr(value, "loose", False):
+            if sums and (not isinstance(value, Settling) or value.settled):
                 sums[-1].merge(value)
             else:
                 sums.append(value)
         return sums
 
-    total: Total[Sum] = Total()
+    total: Total[Sum] = Total(threads)
     stream(source, work, lambda sums: total.add(*sums), threads, progress)
     return total.value

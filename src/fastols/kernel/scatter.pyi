@@ -1,0 +1,7 @@
+from typing import Any
+
+from fastols.batch import Codes, Floats, Index
+from fastols.kernel.pack import Rows
+
+def add_rows(table: Any, rows: Rows, index: Index | None, slots: Codes) -> None: ...
+def sum_rows(table: Any, rows: Rows, index: Index | None, slots: Codes, shift: Floats) -> None: ...

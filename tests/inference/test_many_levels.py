@@ -1,0 +1,155 @@
+"""Keys with so few rows each that those go straight into the total."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from exact import assert_agrees, assert_identical, digits, solve
+
+import fastols
+from fastols.formula.labels import Coder
+from fastols.kernel import isa
+
+
+def scattered(rng, n=60_000, levels=20_000):
+    g = rng.integers(levels, size=n)
+    data = pd.DataFrame({"g": g, "h": rng.integers(7, size=n), "w": rng.uniform(0.5, 2, n)})
+    data["x"], data["z"] = rng.normal(size=n) + np.cos(g), rng.normal(1e6, 1, n)
+    return data.assign(y=data.x - 2 * data.z + np.sin(g) + rng.normal(size=n))
+
+
+def parts(data, count):
+    return [data.iloc[rows] for rows in np.array_split(np.arange(len(data)), count)]
+
+
+@pytest.mark.parametrize("dtype", ["i2", "u2", "i4", "i8", "u8"])
+def test_dense_identifiers_share_one_range_of_labels(rng, dtype):
+    coder, low = Coder(False), -9000 if dtype[0] == "i" else 5000
+    first, second = rng.integers(low, low + 30_000, (2, 20_000)).astype(dtype)
+    coded = coder.code(pa.array(first))
+    np.testing.assert_array_equal(coded.labels[coded.codes], first)
+    assert coder.code(pa.array(second)).labels is coded.labels
+
+
+@pytest.mark.parametrize("kind", ["few", "sparse", "sorted", "panel", "unique", "huge", "outlier"])
+def test_other_identifiers_are_numbered(rng, kind):
+    g = rng.integers(30_000, size=20_000)
+    g = {
+        "few": g % 100 * 300,
+        "sparse": g * 5,
+        "sorted": np.sort(g // 10),
+        "panel": np.tile(np.unique(g * 9)[:10_000], 2),
+        "unique": np.arange(20_000) * 9,
+        "huge": g + 2**60,
+        "outlier": np.append(g, 10**9),
+    }[kind]
+    coded = Coder(False).code(pa.array(g))
+    np.testing.assert_array_equal(coded.labels, pd.unique(g))
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_one_factor_matches_demeaning(rng, weights):
+    data = scattered(rng)
+    fit = fastols.ols("y ~ x + z | g", parts(data, 3), weights=weights, cluster="g")
+    data = data[data.groupby("g").g.transform("size") > 1]
+    w = data.w if weights else data.w**0
+    Z = data[["x", "z", "y"]] - [0, 1e6, -2e6]
+    means = Z.mul(w, axis=0).groupby(data.g).transform("sum")
+    Z = (Z - means.div(w.groupby(data.g).transform("sum"), axis=0)).mul(w**0.5, axis=0).to_numpy()
+    X, y = Z[:, :2], Z[:, 2]
+    params = np.linalg.lstsq(X, y)[0]
+    sums = pd.DataFrame(X * (y - X @ params)[:, None]).groupby(data.g.to_numpy()).sum().to_numpy()
+    factor = len(sums) / (len(sums) - 1) * (len(y) - 1) / (len(y) - 3)
+    bse = np.sqrt(factor * ((sums @ np.linalg.inv(X.T @ X)) ** 2).sum(axis=0))
+    assert fit.nobs == len(data)
+    assert digits(fit.params, params) > 11
+    assert digits(fit.bse, bse) > 9
+    assert list(fit.fixed_effects()["g"]) == sorted(set(data.g))
+
+
+@pytest.mark.parametrize("cluster", ["g", "h", ["g", "h"]])
+def test_the_type_of_the_labels_does_not_matter(rng, cluster):
+    data = scattered(rng)
+    data.loc[40_000:, "g"] += 7000  # so that the ranges of the batches differ
+    data.loc[::97, "x"] = np.nan
+    fit = fastols.ols("y ~ x + z | g + h", parts(data, 3), cluster=cluster)
+    for labels in data.g * 1_000_003, "id" + data.g.astype(str):
+        other = fastols.ols("y ~ x + z | g + h", data.assign(g=labels), cluster=cluster)
+        assert (other.nobs, other.df_resid) == (fit.nobs, fit.df_resid)
+        assert digits(other.params, fit.params) > 11
+        assert digits(other.bse, fit.bse) > 8
+
+
+def test_labels_that_no_row_has_are_no_groups(rng, tmp_path):
+    data = scattered(rng, 40_000)
+    data.to_parquet(tmp_path / "rows.parquet", row_group_size=20_000)
+    acc = fastols.Accumulator("y ~ x", by="g").update(tmp_path / "rows.parquet")
+    acc.save(tmp_path / "state")
+    acc = fastols.load(tmp_path / "state").update(tmp_path / "rows.parquet")
+    assert (acc.keys(), acc.nobs) == (sorted(set(data.g)), len(data))
+    with pytest.raises(KeyError):
+        acc.drop(min(set(range(20_000)) - set(data.g)))
+    acc.drop(data.g[0]).update(tmp_path / "rows.parquet")
+    assert acc.nobs == len(data)
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_threads_that_share_a_table_change_no_bit(rng, monkeypatch, weights):
+    monkeypatch.setattr("fastols.state.loose.SHARE", 1000)
+    data = scattered(rng, levels=2000)
+    data.loc[::5, "g"], data.loc[::89, "x"] = 7, np.nan
+    fits, absorbed = [], []
+    for threads in 1, 2, 5:
+        options = {"weights": weights, "threads": threads}
+        fits.append(fastols.ols("y ~ x + z", parts(data, 12), by="g", **options))
+        absorbed.append(fastols.ols("y ~ x | g", parts(data, 12), cluster="g", **options))
+        np.testing.assert_array_equal(fits[-1].params, fits[0].params)
+        np.testing.assert_array_equal(fits[-1].bse, fits[0].bse)
+        assert_identical(absorbed[-1], absorbed[0])
+    rows = data[data.g == 7].dropna()
+    assert_agrees(fits[-1][7], solve(rows[["x", "z"]].to_numpy(), rows.y, weights and rows.w))
+
+
+def test_loose_rows_are_added_before_their_buffer_is_refilled(ordinary):
+    (X, y), by = ordinary(120_000), np.arange(120_000) % 9000
+
+    def chunks():
+        buffers = np.empty_like(X[:40_000]), np.empty(40_000)
+        for start in range(0, len(X), 40_000):
+            buffers[0][:], buffers[1][:] = X[start : start + 40_000], y[start : start + 40_000]
+            yield buffers
+
+    assert_agrees(fastols.fit(chunks(), by=by)[5], solve(X[by == 5], y[by == 5]))
+
+
+SCRIPT = """
+    import pickle, numpy as np, fastols
+
+    results = []
+    for X, y, w, by in pickle.load(open("problems", "rb")):
+        names = [f"x{j}" for j in range(X.shape[1])]
+        data = dict(zip(names, X.T)) | {"y": y, "w": w, "g": by}
+        results.append([
+            fastols.fit(X, y, weights=w, by=by).params,
+            fastols.fit(X, y, weights=w, cov_type="HC1").bse,
+            fastols.fit(X, y, cluster=np.arange(len(y)) // 2).bse,
+            fastols.ols(f"y ~ {' + '.join(names)} | g", data, weights="w", cluster="g").bse,
+        ])
+    pickle.dump(results, open("results", "wb"))
+"""
+
+
+def test_every_instruction_set_agrees(rng, python, tmp_path):
+    by, problems, results = rng.permutation(2790) % 90, [], []
+    for width in 1, 2, 3, 6, 7, 8, 15, 17:
+        X = rng.normal(100, 1, (len(by), width))
+        problems.append((X, X[:, 0] + rng.normal(size=len(by)), rng.uniform(1, 9, len(by)), by))
+    (tmp_path / "problems").write_bytes(pickle.dumps(problems))
+    for name in isa.available():
+        python(SCRIPT, FASTOLS_ISA=name)
+        results.append(pickle.loads((tmp_path / "results").read_bytes()))
+        for (X, y, w, _), result, first in zip(problems, results[-1], results[0], strict=True):
+            assert digits(result[0][3], solve(X[by == 3], y[by == 3], w[by == 3]).params) > 11
+            assert min(map(digits, result[1:], first[1:])) > 10
