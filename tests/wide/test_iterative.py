@@ -213,9 +213,9 @@ def test_the_products_stop_at_a_stray_index(rng, index):
     X.indices[-1] = index
     block = Sparse(X.data, X.indices, X.indptr.astype(np.int64), 30, False)
     kernel = Compressed(block, None, np.zeros(30), np.empty(0, np.int64))
-    ones, back = np.ones(400), np.zeros(31)
-    assert kernel.multiply(ones, ones[:30], 0, ones, np.empty(400), back[:30])[0] is None
-    assert back[30] == 0
+    ones, cells = np.ones(400), np.zeros((31, 2))
+    assert kernel.multiply(ones, 0, ones, np.empty(400), cells[:30])[0] is None
+    assert not cells[30].any()
 
 
 def test_judging_the_width_loses_no_chunk_and_costs_no_pass(rng):

@@ -83,26 +83,26 @@ class Data:
         X is shifted. If `u` is the number of a target, it stands for √w y and is added to `out`.
         """
 
-        def visit(tag: Tag, batch: Batch, back: Floats) -> float:
+        def visit(tag: Tag, batch: Batch, cells: Floats) -> float:
             record, X, y, weights = self._split(tag, batch)
             place = slice(record.start, record.stop)
             roots, part = np.sqrt(weights) if self.weighted else weights, out[place]
             start = roots * (y[u] - self.shift[len(v) + u]) if isinstance(u, int) else u[place]
             kernel = self._kernel(X, record)
-            digest, total = kernel.multiply(roots, v, constant, start, part, back[:, 0])
+            digest, total = kernel.multiply(roots, constant, start, part, cells)
             if digest != record.digest:
                 raise self._changed(batch)
             if isinstance(u, int):
                 part += start
             return total
 
-        product, totals = self.lanes.sweep(self.source(), visit, 1)
+        product, totals = self.lanes.sweep(self.source(), visit, v)
         self._finish(len(totals))
-        return product[: len(v), 0], sum(totals.values())
+        return product[: len(v)], sum(totals.values())
 
     def _survey(self) -> bool:
         """Measure the columns. Returns whether some lay so far from zero that it must be redone."""
-        sums, records = self.lanes.sweep(self.source(), self._measure, 2)
+        sums, records = self.lanes.sweep(self.source(), self._measure)
         if not self.passes:
             self._count(records)
         self._finish(len(records))

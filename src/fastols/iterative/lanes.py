@@ -29,21 +29,28 @@ class Lanes:
     def __init__(self, threads: int | None) -> None:
         self.threads = threads
         self.width = 0  # of the data, once a sweep has shown it
+        self.kept: dict[int, Floats] = {}  # between sweeps, since fresh pages are slow
 
     def sweep(
-        self, source: Source[Batch], visit: Callable[[Tag, Batch, Floats], T], depth: int
+        self,
+        source: Source[Batch],
+        visit: Callable[[Tag, Batch, Floats], T],
+        beside: Floats | None = None,
     ) -> tuple[Floats, dict[Tag, T]]:
-        """The sum of what `visit` adds to `depth` numbers for each column, and what it returns."""
+        """The sum of what `visit` adds to two numbers for each column, and what it returns.
+
+        Given values to lie `beside` them, only the first numbers are sums.
+        """
         lanes: dict[int, Floats] = {}
         results: dict[Tag, T] = {}
-        total = np.empty((0, depth))
+        total = np.empty(0)
 
         def work(items: Iterable[_Item]) -> Floats | None:
             sums = lane = None
             for lane, tag, batch in items:
                 sums = sums if lane is None else lanes.get(lane)
                 if sums is None:
-                    sums = np.zeros((len(batch.model.columns), depth))
+                    sums = self._blank(lane, len(batch.model.columns), beside)
                 if lane is not None:
                     lanes[lane] = sums
                 results[tag] = visit(tag, batch, sums)
@@ -52,14 +59,26 @@ class Lanes:
         def add(sums: Floats | None) -> None:
             nonlocal total
             if sums is not None:
+                sums = sums if beside is None else sums[:, 0]
                 with np.errstate(over="ignore", invalid="ignore"):
-                    total = np.add(total, sums, out=total) if len(total) else sums
+                    total = np.add(total, sums, out=total) if len(total) else sums.copy()
 
         stream(Source(partial(self._deal, source)), work, add, self.threads)
         for lane in sorted(lanes):
             add(lanes.pop(lane))
         self.width = len(total)
         return total, dict(sorted(results.items()))
+
+    def _blank(self, lane: int | None, width: int, beside: Floats | None) -> Floats:
+        cells = None if lane is None else self.kept.get(lane)
+        if cells is None or len(cells) != width:
+            cells = np.empty((width, 2))
+        if lane is not None:
+            self.kept[lane] = cells
+        cells.fill(0)
+        if beside is not None:
+            cells[: len(beside), 1] = beside[:width]
+        return cells
 
     def _deal(self, source: Source[Batch]) -> Iterator[Iterable[Piece[_Item]]]:
         numbers = count()

@@ -4,8 +4,9 @@ Each works on the rows in `index`, or all, less `shift`, and returns a digest of
 read, which tells whether the source has changed.
 
 survey    Add each column's weighted sum and sum of squares to its row of `cells`.
-multiply  Write out = roots * (X v + constant). In the same reading, add X's to `back`, where
-          s = roots * (u + out), and return the sum of s too.
+multiply  Write out = roots * (X v + constant). In the same reading, form X's, where
+          s = roots * (u + out), and return the sum of s too. A column's row of `cells` has its sum
+          and then its entry of v, so that a sparse value costs one cache line.
 """
 
 cimport cython
@@ -109,8 +110,8 @@ cdef class Dense(Scratch):
                 start += n
         return self.digest
 
-    def multiply(self, const double[::1] roots, const double[::1] v, double constant,
-                 const double[::1] u, double[::1] out, double[::1] back):
+    def multiply(self, const double[::1] roots, double constant, const double[::1] u,
+                 double[::1] out, double[:, ::1] cells):
         cdef int64_t i, j, n, start = 0
         cdef const double* x
         cdef double* s = self.spare
@@ -121,7 +122,7 @@ cdef class Dense(Scratch):
                 for i in range(n):
                     s[i] = constant
                 for j in range(self.rows.width):
-                    x, slope = self.block + j * self.pitch, v[j]
+                    x, slope = self.block + j * self.pitch, cells[j, 1]
                     for i in range(n):
                         s[i] += slope * x[i]
                 for i in range(n):
@@ -129,7 +130,7 @@ cdef class Dense(Scratch):
                     s[i] = roots[start + i] * (u[start + i] + out[start + i])
                     total += s[i]
                 for j in range(self.rows.width):
-                    back[j] += dot(self.block + j * self.pitch, s, n)
+                    cells[j, 0] += dot(self.block + j * self.pitch, s, n)
                 start += n
         return self.digest, total
 
@@ -167,9 +168,9 @@ cdef class Compressed(Scratch):
 
     def __cinit__(self, block, index, shift, shifted):
         self.data, self.indices, self.starts = block.data, block.indices, block.starts
-        self.index, self.indexed, self.shift, self.shifted = index, index is not None, shift, shifted
+        self.index, self.indexed = index, index is not None
+        self.shift, self.shifted, self.width = shift, shifted, block.width
         self.count = len(index) if self.indexed else block.rows
-        self.width = block.width
         if len(shifted):
             longest = np.diff(block.starts).max(initial=0) + len(shifted)
             self.values, self.columns = self.doubles(longest), <int32_t*>self.doubles(longest)
@@ -181,9 +182,9 @@ cdef class Compressed(Scratch):
         if not self.shifted.shape[0]:
             self.value, self.column = &self.data[k], &self.indices[k]
             self.readable = self.data.shape[0] - k
-            if stop + 4 * AHEAD <= self.data.shape[0]:
-                stream(self.value + 2 * AHEAD, 8 * (stop - k))
-                stream(self.column + 4 * AHEAD, 4 * (stop - k))
+            if stop + 2 * AHEAD <= self.data.shape[0]:
+                stream(self.value + AHEAD, 8 * (stop - k))
+                stream(self.column + 2 * AHEAD, 4 * (stop - k))
             return stop - k
         for a in range(self.shifted.shape[0] + 1):
             j = self.shifted[a] if a < self.shifted.shape[0] else self.shift.shape[0]
@@ -216,13 +217,14 @@ cdef class Compressed(Scratch):
                 digest = stir(digest, row)
         return digest
 
-    def multiply(self, const double[::1] roots, const double[::1] v, double constant,
-                 const double[::1] u, double[::1] out, double[::1] back):
+    def multiply(self, const double[::1] roots, double constant, const double[::1] u,
+                 double[::1] out, double[:, ::1] cells):
         cdef int64_t i, k, n, lead
         cdef uint64_t digest = 0, row
         cdef double s, total = 0
         cdef const double* x
         cdef const int32_t* column
+        cdef double* cell = &cells[0, 0]
         cdef uint32_t j, width = self.width
         with nogil:
             for i in range(self.count):
@@ -230,17 +232,16 @@ cdef class Compressed(Scratch):
                 x, column = self.value, self.column
                 lead = AHEAD if n + AHEAD <= self.readable else 0
                 for k in range(n):
-                    prefetch(&back[column[k + lead]])
+                    prefetch(cell + 2 * <int64_t>column[k + lead])
                     j = column[k]
                     if j >= width:
                         with gil:
                             return None, total
-                    s += x[k] * v[j]
+                    s += x[k] * cell[2 * <int64_t>j + 1]
                     row += bits(x[k]) * (2 * <uint64_t>j + 1)
                 out[i] = roots[i] * s
                 s = roots[i] * (u[i] + out[i])
                 for k in range(n):
-                    prefetch(&v[column[k + lead]])
-                    back[column[k]] += s * x[k]
+                    cell[2 * <int64_t>column[k]] += s * x[k]
                 total, digest = total + s, stir(digest, row)
         return digest, total
