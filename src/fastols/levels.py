@@ -66,6 +66,9 @@ class Levels:
 
     def find(self, labels: Array) -> Codes:
         """The number of each label, or -1."""
+        return self._numbers(labels).copy()
+
+    def _numbers(self, labels: Array) -> Codes:
         if not len(labels) or not len(self):
             return np.full(len(labels), -1, np.int32)
         if self.dtype == object and labels.dtype != object:
@@ -74,7 +77,7 @@ class Levels:
         dtype = self._common(labels)
         if dtype != self.dtype:
             return Levels(self.name, self.labels.astype(dtype)).find(labels)
-        return self._find(self._indexed(), labels).copy()
+        return self._find(self._indexed(), labels)
 
     def _find(self, index: KeyIndex | dict[str, int], labels: Array) -> Codes:
         """Batch after batch may come with the same labels, so each thread remembers its last."""
@@ -90,7 +93,7 @@ class Levels:
 
     def recode(self, column: Coded) -> Codes:
         """The number of each row's label, or -1."""
-        return translate(column.codes, self.find(column.labels))
+        return translate(column.codes, self._numbers(column.labels))
 
     def _indexed(self) -> KeyIndex | dict[str, int]:
         if self._index is None and self.dtype == object:
@@ -148,7 +151,7 @@ def ascending(labels: Array) -> Array | slice:
 
 def translate(codes: Array, table: Array) -> Codes:
     """table[codes], with -1 staying -1."""
-    result = keys.translate(codes, table.astype(np.int32, copy=False))
+    result = keys.translate(codes, np.ascontiguousarray(table, np.int32))
     return result.astype(table.dtype, copy=False)
 
 

@@ -217,13 +217,14 @@ cdef inline void load(const int64_t* layout, int64_t start, int64_t n, int64_t* 
             out[i * width] = (<const int64_t*>address)[(start + i) * stride]
 
 
-def translate(const code[:] codes, const int32_t[:] table):
+def translate(const code[:] codes, const int32_t[::1] table):
     """table[codes], with -1 staying -1."""
     result = np.empty(codes.shape[0], np.int32)
     cdef int32_t[::1] out = result
     cdef int64_t i
     with nogil:
         for i in range(codes.shape[0]):
+            prefetch(&table[0] + codes[min(i + 32, codes.shape[0] - 1)])
             out[i] = table[codes[i]] if <uint64_t>codes[i] < <uint64_t>table.shape[0] else -1
     return result
 

@@ -8,7 +8,7 @@ from libc.string cimport memcpy
 import numpy as np
 
 from fastols.kernel.dd cimport add, add_to, at, dd, times, two_sum
-from fastols.kernel.isa cimport tiles
+from fastols.kernel.isa cimport prefetch, tiles
 from fastols.kernel.scratch cimport breathe
 
 
@@ -67,7 +67,12 @@ cdef class Mover(Scratch):
         memcpy(origin, self.target, 8 * self.m)
 
     cdef void add(self, double* sums, const double* other) noexcept nogil:
-        tiles.axpy(self.size, 1, 0, other, other + self.size, sums, sums + self.size)
+        cdef int64_t j, size = self.size
+        if size > 8:
+            tiles.axpy(size, 1, 0, other, other + size, sums, sums + size)
+            return
+        for j in range(size):  # a vector would wait for the store to the key before
+            add_to(sums + j, sums + size + j, dd(other[j], other[size + j]))
 
 
 def move(double[:, ::1] origin, double[:, :, ::1] sums, const double[:, :] target):
@@ -90,10 +95,13 @@ def shift_sums(double[:, :, ::1] sums, const double[:, ::1] shift):
 
     One row of `shift` may serve every key.
     """
-    cdef int64_t i, k, count = sums.shape[0]
+    cdef int64_t i, k, line, count = sums.shape[0]
     with nogil:
         for i in range((count + 63) & ~63):
             k = i & ~63 | 9 * i & 63  # out of order, or each would wait for its neighbour's store
+            for line in range(min(sums.shape[2] // 4 + 1, 8)):
+                prefetch(&sums[0, 0, 0] + 2 * sums.shape[2] * (i + 64) + 8 * line)
+            prefetch(&shift[(i + 64) * (shift.shape[0] > 1), 0])
             if k < count:
                 tiles.axpy(sums.shape[2], -sums[k, 0, 0], -sums[k, 1, 0],
                            &shift[k if shift.shape[0] > 1 else 0, 0], NULL, &sums[k, 0, 0],

@@ -202,6 +202,8 @@ static void axpy_rows(int64_t n, int64_t count, const double *c, int64_t stride,
         vec sum = {0}, error = {0};
         for (int64_t k = 0; k < count; k++) {
             const double *row = x + 2 * n * k + j;
+            __builtin_prefetch(row + 2 * n * count), __builtin_prefetch(row + 2 * n * count + n);
+            __builtin_prefetch(c + (k + count) * stride);
             vec factor = splat(c[k * stride]);
             error += fmadd(factor, load(row + n, n - j),
                            add_any_product(factor, load(row, n - j), &sum));

@@ -67,7 +67,7 @@ typedef struct {
                  double *y_hi, double *y_lo);
 
     /* y += c[k * stride] * x_k for each of a few dozen k < count. y and each x_k are n high words
-     * and then n low words, and the x_k follow each other. */
+     * and then n low words, and the x_k follow each other. The next `count` are fetched. */
     void (*axpy_rows)(int64_t n, int64_t count, const double *c, int64_t stride, const double *x,
                       double *y);
 

@@ -101,7 +101,7 @@ def sandwich(fitted: Fitted, kind: str, given: Given) -> Covariance:
         return Covariance(kind, middle, df)
 
     ways = [way for size in (1, 2) for way in combinations(range(len(clusters)), size)]
-    parts = [[_from_sums(fitted, scorer.coding, s, way) for s in scores.states] for way in ways]
+    parts = [[_from_sums(fitted, scorer, s, way) for s in scores.states] for way in ways]
     counts = np.stack([part[0][1] for part in parts], axis=1)
     fewest = counts[:, : len(clusters)].min(axis=1)
     if lone and fewest[0] < 2:
@@ -194,25 +194,29 @@ def _from_gram(fitted: Fitted, coding: Coding, state: State) -> Floats:
 
 
 def _from_sums(
-    fitted: Fitted, coding: Coding, state: State, way: tuple[int, ...]
+    fitted: Fitted, scorer: Scorer, state: State, way: tuple[int, ...]
 ) -> tuple[Floats, Index]:
     """For each group, the Gram matrix of its clusters' whitened sums, and their number."""
     from scipy import sparse  # slow to import
 
-    size, key = coding.size, cluster_key(way)
-    table, cells = sums_by(state, score_layouts(coding, key), coding, key)
+    coding, size, key = scorer.coding, scorer.coding.size, cluster_key(way)
+    layouts = score_layouts(coding, key, absorbed=bool(fitted.linear.effects))
+    table, cells = sums_by(state, layouts, coding, key, size)
     group, middle = _groups_of(state, table.keys[:, 0]), np.zeros(fitted.whitener.shape)
     shape = len(table), size
     dummies = [sparse.csr_array((v[:, 0], (row, column)), shape) for row, column, v in cells]
     indicator, used = coding.numeric[:size] < 0, table.used()
-    origin = np.pad(fitted.origin[:, ~indicator], ((0, 0), (0, coding.model.targets)))
+    origin = np.ascontiguousarray(fitted.origin[:, ~indicator])
     step = max(1, 2**17 // (min(size, 128) if len(middle) == 1 else size * size))
     for start in range(0, len(used), step):
         part = used[start : start + step]
         plain = table.sums.take(part, axis=0)
-        if origin.any():
+        if (effects := fitted.linear.effects) and scorer.deferred is not None:
+            means = effects.means[scorer.deferred][:size].take(table.keys[part, 0], axis=1)
+            moments.shift_sums(plain, means.T.copy())
+        elif origin.any():
             moments.shift_sums(plain, origin.take(group[part] if len(origin) > 1 else [0], axis=0))
-        sums = plain[:, 0, : -coding.model.targets]
+        sums = plain[:, 0]
         if dummies:
             numbers, sums = sums, np.zeros((len(part), size))
             for block in dummies:

@@ -8,11 +8,11 @@ from itertools import combinations
 import numpy as np
 
 from fastols import _core
-from fastols.batch import Array, Batch, Block, Coded, Floats, Index, Sparse
+from fastols.batch import Array, Batch, Block, Coded, Floats, Sparse
 from fastols.errors import DataError
 from fastols.kernel import rowwise
 from fastols.kernel.pack import Rows
-from fastols.kernel.squared import squared
+from fastols.kernel.derived import squared, within
 from fastols.levels import Levels, encode
 from fastols.model import matrix_model
 from fastols.result.linear import Design, Linear
@@ -33,10 +33,12 @@ def cluster_key(way: Sequence[int]) -> Key:
     return tuple(f"\0cluster {i}" for i in way)
 
 
-def score_layouts(coding: Coding, key: Key) -> dict[Key, Layout]:
+def score_layouts(coding: Coding, key: Key, *, absorbed: bool) -> dict[Key, Layout]:
     """The tables that hold the sums of a design's columns for each cluster."""
     model = coding.model
-    columns: dict[Key, set[int]] = {(): set(range(1, len(model.columns) + 1))}
+    # The targets are not needed, but only rows that are derived anyway can leave them out.
+    width = len(model.regressors if absorbed else model.columns)
+    columns: dict[Key, set[int]] = {(): set(range(1, width + 1))}
     for run in coding.dummies:
         columns.setdefault(key_of((), *run.term.factors), set()).update({run.term.column} - {0})
     return {
@@ -104,14 +106,23 @@ class Scorer:
         if self.kind != "cluster":
             return plan(self.coding.model)
         layouts: dict[Key, Layout] = {}
-        for way in (way for n in (1, 2) for way in combinations(range(len(self.clusters)), n)):
-            layouts |= score_layouts(self.coding, cluster_key(way))
-        # The fit knows how its factors nest in each other, but not in other clusters.
         absorbed = self.linear.coding.model.absorbed
+        for way in (way for n in (1, 2) for way in combinations(range(len(self.clusters)), n)):
+            layouts |= score_layouts(self.coding, cluster_key(way), absorbed=bool(absorbed))
+        # The fit knows how its factors nest in each other, but not in other clusters.
         for i, cluster in enumerate(self.clusters):
             for name in () if cluster in absorbed else set(absorbed) - set(self.clusters):
                 layouts[*cluster_key([i]), f"\0{name}"] = Layout((), False)
         return layouts
+
+    @cached_property
+    def deferred(self) -> int | None:
+        """The absorbed factor that is also the one cluster, if there is such.
+
+        Its effects can be taken from each cluster's sums at the end, and not from every row.
+        """
+        absorbed = self.linear.coding.model.absorbed
+        return next((f for f, name in enumerate(absorbed) if (name,) == self.clusters), None)
 
     def __call__(self, batch: Batch) -> Scores:
         return self._in_one_sweep(batch) or self._in_steps(batch)
@@ -165,7 +176,7 @@ class Scorer:
 
         for values in weighted:
             used = usable if self.kind == "cluster" else values >= SMALLEST_WEIGHT
-            parts = (self._reduce(*part) for part in self._parts(design, values, used))
+            parts = self._states(design, values, used)
             scores.states.append(state := next(parts))
             for other in parts:
                 state.merge(other)
@@ -192,28 +203,26 @@ class Scorer:
         room[alone] = 1
         return room if self.kind == "HC2" else room * room
 
-    def _parts(
-        self, design: Design, weights: Floats, used: Array
-    ) -> Iterator[tuple[Batch, Index | None]]:
-        """The batch as the states see it, and its rows to use; in parts if it is made anew."""
+    def _states(self, design: Design, weights: Floats, used: Array) -> Iterator[State]:
+        """Of the batch with these weights; in several parts if its columns must be made anew."""
         batch, model, linear = design.batch, self.coding.model, self.linear
         keys = self._keys(design)
         blocks: list[Block]
         if not linear.effects or not batch.rows:
             blocks = batch.blocks if batch.rows else [np.empty((0, len(model.columns)))]
-            yield Batch(model, batch.rows, blocks, weights, keys, batch.place), _index(used)
+            yield self._reduce(Batch(model, batch.rows, blocks, weights, keys, batch.place), used)
             return
-        origin = linear.effects.origin[1 : linear.coding.size]
         for part, blocks in _regressors(design):
-            levels = [codes[part] for codes in design.absorbed]
-            columns = rowwise.within(Rows(blocks), origin, linear.level_means, levels).T
+            if self.kind != "cluster":
+                blocks.append(weights[part])  # in the place of the target, which is not needed
+            rows = Rows(blocks, weights[part])
+            origin = linear.effects.origin[1 : rows.width + 1]
+            for f, levels in enumerate(design.absorbed):
+                means = np.empty((0, 0)) if f == self.deferred else linear.level_means[f]
+                rows, origin = within(rows, origin, means, levels[part]), np.zeros_like(origin)
             some = {name: key._replace(codes=key.codes[part]) for name, key in keys.items()}
-            # The weights fill the place of the target, which is not needed.
-            blocks = [columns, weights[part]]
-            yield (
-                Batch(model, len(columns), blocks, weights[part], some, batch.place),
-                _index(used[part]),
-            )
+            made = Batch(model, rows.count, batch.blocks, weights[part], some, batch.place)
+            yield self._reduce(made, used[part], rows)
 
     def _keys(self, design: Design) -> dict[str, Coded]:
         batch, effects = design.batch, self.linear.effects
@@ -228,21 +237,20 @@ class Scorer:
             keys[GROUP] = encode(design.group)
         return {name: keys[name] for key in self.layouts for name in key}
 
-    def _reduce(self, batch: Batch, index: Index | None) -> State:
+    def _reduce(self, batch: Batch, used: Array, derived: Rows | None = None) -> State:
+        index = None if used.all() else np.flatnonzero(used)
         state = State(batch.model, {}, {k: Levels(k, v.labels) for k, v in batch.keys.items()})
-        if not tabulate(state, batch, index, self.layouts):
+        if not tabulate(state, batch, index, self.layouts, derived):
             raise DataError(f"from {batch.place.describe(0)}: the squared scores overflow")
         return state
 
 
-def _index(used: Array) -> Index | None:
-    return None if used.all() else np.flatnonzero(used)
-
-
 def _regressors(design: Design) -> Iterator[tuple[slice, list[Block]]]:
-    """Columns that start with those of X; some rows at a time if dummies make them wide."""
+    """The columns of X; some rows at a time if dummies make them wide."""
     if design.coding.plain:
-        yield slice(None), design.batch.blocks
+        # A row with a null is not among those used.
+        blocks = design.batch.blocks[: design.coding.size - 1]
+        yield slice(None), [block[0] if isinstance(block, tuple) else block for block in blocks]
     else:
         for part, dense in design.dense(2**22 // design.coding.size):
             yield part, [dense[:, 1:]]

@@ -94,7 +94,7 @@ def _explained(effects: Floats, tallies: Floats) -> Floats:
 def _level_sums(state: State, coding: Coding, normal: Normal, name: str) -> tuple[Floats, Floats]:
     """For each level: its observations, and its double-double sums of the centred columns."""
     size, m = len(state.levels[name]), normal.origin.shape[1]
-    table, cells = sums_by(state, plan(state.model), coding, (name,))
+    table, cells = sums_by(state, plan(state.model), coding, (name,), m)
     counts, sums, codes = np.zeros(size), np.zeros((size, 2, m)), table.keys[:, 0]
     counts[codes] = table.sums[:, 0, 0] if state.model.frequency else table.tally[:, 0]
     if coding.dummies:

@@ -43,7 +43,8 @@ class LevelSystem:
         self.preconditioners = self._preconditioners()
         self.preconditioner = next(self.preconditioners)
         # The Schur complement is formed only if that costs less than the iterations will.
-        cheap = np.square(np.diff(self.cross.indptr), dtype=float).sum() < 20 * self.cross.nnz
+        worth = 100 if self.own.shape[0] ** 2 < self.cross.nnz else 20  # a small one applies freely
+        cheap = np.square(np.diff(self.cross.indptr), dtype=float).sum() < worth * self.cross.nnz
         self.schur = (
             self._form() if cheap else LinearOperator(self.own.shape, self._apply, dtype=float)
         )

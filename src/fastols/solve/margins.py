@@ -12,15 +12,16 @@ from fastols.state.table import Table
 
 
 def sums_by(
-    state: State, layouts: dict[Key, Layout], coding: Coding, names: Key
+    state: State, layouts: dict[Key, Layout], coding: Coding, names: Key, width: int
 ) -> tuple[Table, list[tuple[Index, Index, Floats]]]:
-    """For each group and each level of `names`, whether it has rows or not.
+    """Of the first `width` columns, for each group and level of `names`, with rows or without.
 
     The table holds the sums of the plain numeric columns, and may share the state's arrays. The
     list holds those of the dummies, as rows of that table, columns, and double-doubles.
     """
     key = key_of(state.model.by, *names)
-    table = _plain_sums(state.tables[key], coding.numeric[coding.numeric >= 0], layouts[key])
+    numeric = coding.numeric[:width]
+    table = _plain_sums(state.tables[key], numeric[numeric >= 0], layouts[key])
     cells = []
     for run in coding.dummies:
         finer = key_of(state.model.by, *names, *run.term.factors)

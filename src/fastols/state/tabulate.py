@@ -10,7 +10,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from fastols import _core
-from fastols.batch import Array, Batch, Block, Codes, Floats, Index, Sparse
+from fastols.batch import Array, Batch, Codes, Floats, Index, Sparse
 from fastols.kernel import rowwise
 from fastols.kernel.keys import KeyIndex, sort_rows
 from fastols.kernel.moments import Addition, commit, shift_sums
@@ -29,10 +29,17 @@ FEW_CELLS = 1024  # combinations of levels that are all numbered, whether they o
 
 
 def tabulate(
-    state: State, batch: Batch, index: Index | None, layouts: Mapping[Key, Layout]
+    state: State,
+    batch: Batch,
+    index: Index | None,
+    layouts: Mapping[Key, Layout],
+    derived: Rows | None = None,
 ) -> bool:
-    """Give a state its tables of the rows in `index`. Fails if one of them needs screening."""
-    rows, state.loose = _Selection(batch, index, layouts), {}
+    """Give a state its tables of the rows in `index`. Fails if one of them needs screening.
+
+    `derived` rows take the place of the batch's own in each table that has columns.
+    """
+    rows, state.loose = _Selection(batch, index, layouts, derived), {}
     for key, layout in layouts.items():
         made = rows.reduce(key, layout)
         if made is None:
@@ -40,12 +47,16 @@ def tabulate(
         state.tables[key], loose = made
         if loose:
             state.loose[key] = loose
+    for columns, targets in rows.due.items():
+        rows.add_sums(columns, targets)
     return True
 
 
 class _Selection:
-    def __init__(self, batch: Batch, index: Index | None, layouts: Mapping[Key, Layout]) -> None:
-        self.batch, self.index, self.shared = batch, index, len(layouts) > 1
+    def __init__(
+        self, batch: Batch, index: Index | None, layouts: Mapping[Key, Layout], derived: Rows | None
+    ) -> None:
+        self.batch, self.index, self.derived, self.layouts = batch, index, derived, layouts
         self.names = tuple(dict.fromkeys(name for key in layouts for name in key))
         self.joint: Table | None = None
         self.count = batch.rows if index is None else len(index)
@@ -53,7 +64,8 @@ class _Selection:
         self.exact = bool(batch.model.factors or batch.model.absorbed)
         self.shift: Floats | None = None
         self.codes: dict[str, Codes] = {}
-        self.gathered: list[Block] = []
+        # Tables of plain sums and their cells, by their columns, which one sweep reads for them all.
+        self.due: dict[tuple[int, ...], list[tuple[Table, Codes]]] = {}
 
     def reduce(self, key: Key, layout: Layout) -> tuple[Table, Loose | None] | None:
         (columns, products), batch = layout, self.batch
@@ -62,7 +74,7 @@ class _Selection:
             table = Table.zeros(NO_KEY, m, products=True)
             return (table, None) if self.multiply_all(table, columns) else None
 
-        if self.shared and dense and not products and self.cells_are_few():
+        if len(self.layouts) > 1 and dense and not products and self.cells_are_few():
             return self.margin(key, columns), None
 
         if dense and len(key) == 1 and self.sizes(key)[0] > batch.rows:  # too many to list
@@ -71,7 +83,7 @@ class _Selection:
             cells, keys = self.number(key) if key else (np.zeros(self.count, np.int32), NO_KEY)
         long_run = LONG_RUN_OF_PRODUCTS if products else LONG_RUN_OF_SUMS
         if key and dense and 0 < self.count < long_run * len(keys):
-            loose = Loose(keys, cells, *self.rows(columns))
+            loose = Loose(keys, cells, self.rows(columns), self.index)
             if products and not rowwise.usable(loose.rows, loose.index):
                 return None
             return Table.zeros(np.empty((0, len(key)), np.int64), m, products=products), loose
@@ -80,9 +92,9 @@ class _Selection:
         if self.count and not dense:
             clean = sparse.fill(table, batch.blocks, batch.weights, self.index, cells)
         elif self.count and products:
-            clean = self.multiply_by_key(table, *self.rows(columns), cells)
+            clean = self.multiply_by_key(table, self.rows(columns), cells)
         elif self.count:
-            self.add_sums(table, columns, cells)
+            self.due.setdefault(columns, []).append((table, cells))
         return (table, None) if clean else None
 
     def cells_are_few(self) -> bool:
@@ -91,22 +103,20 @@ class _Selection:
 
     def multiply_all(self, table: Table, columns: tuple[int, ...]) -> bool:
         self.shift, bounds = table.origin[0], np.array([0, self.count])
-        return not self.count or self.gram(table, *self.rows(columns), bounds)
+        return not self.count or self.gram(table, self.rows(columns), self.index, bounds)
 
-    def multiply_by_key(self, table: Table, rows: Rows, index: Index | None, cells: Codes) -> bool:
+    def multiply_by_key(self, table: Table, rows: Rows, cells: Codes) -> bool:
         if len(table) > _core.FEW_RUNS or self.exact:
-            return self.sort_and_multiply(table, rows, index, cells)
-        return self.gram(table, rows, *sort_rows(cells, len(table), index))
+            return self.sort_and_multiply(table, rows, cells)
+        return self.gram(table, rows, *sort_rows(cells, len(table), self.index))
 
-    def sort_and_multiply(
-        self, table: Table, rows: Rows, index: Index | None, cells: Codes
-    ) -> bool:
+    def sort_and_multiply(self, table: Table, rows: Rows, cells: Codes) -> bool:
         """Sort a stretch at a time, so that its copy is still in the cache when it is read."""
         count, m = len(table), rows.width + 1
         stretches = max(1, len(cells) // max(STRETCH_BYTES // (8 * m), 8 * m * count, 512 * count))
         first = 0
         for some in np.array_split(cells, stretches):
-            matrix, bounds = rowwise.arrange(rows, index, some, count, first)
+            matrix, bounds = rowwise.arrange(rows, self.index, some, count, first)
             ordered = Rows([matrix[:, 1:]], None if self.batch.weights is None else matrix[:, 0])
             part = Table.zeros(table.keys, m, products=True) if first else table
             if not self.gram(part, ordered, None, bounds):
@@ -119,10 +129,10 @@ class _Selection:
     def margin(self, key: Key, columns: tuple[int, ...]) -> Table:
         """With few combinations of all the factors, one sum for each serves every table."""
         if self.joint is None:
-            every = tuple(range(1, len(self.batch.model.columns) + 1))
+            every = max((layout.columns for layout in self.layouts.values()), key=len)
             cells, keys = self.number(self.names)
             self.joint = Table.zeros(keys, len(every) + 1, products=False)
-            self.add_sums(self.joint, every, cells)
+            self.add_sums(every, [(self.joint, cells)])
         keys, tally, origin, sums = self.joint.arrays()
         codes = [keys[:, self.names.index(name)].astype(np.int32) for name in key]
         slots, margins = _grid(codes, self.sizes(key))
@@ -130,14 +140,15 @@ class _Selection:
         commit([Addition(table, Table(keys, tally, origin, sums.take([0, *columns], 2)), slots)])
         return table
 
-    def add_sums(self, table: Table, columns: tuple[int, ...], cells: Codes) -> None:
+    def add_sums(self, columns: tuple[int, ...], targets: list[tuple[Table, Codes]]) -> None:
         """Sum about the exact shift of the Gram matrix, if there is one, and round it in once."""
         if not columns and self.batch.weights is None:
-            table.tally[:, 0] = table.sums[:, 0, 0] = np.bincount(cells, minlength=len(table))
+            for table, cells in targets:
+                table.tally[:, 0] = table.sums[:, 0, 0] = np.bincount(cells, minlength=len(table))
             return
         shift = np.zeros(len(columns) + 1) if self.shift is None else self.shift[[0, *columns]]
-        sum_rows(table, *self.rows(columns), cells, shift[1:])
-        if shift.any():
+        sum_rows(targets, self.rows(columns), self.index, shift[1:])
+        for table, _ in targets if shift.any() else ():
             shift_sums(table.sums, -shift[None])
 
     def number(self, key: Key) -> tuple[Codes, Index]:
@@ -157,21 +168,15 @@ class _Selection:
     def sizes(self, key: Key) -> list[int]:
         return [len(self.batch.keys[name].labels) for name in key]
 
-    def rows(self, columns: tuple[int, ...]) -> tuple[Rows, Index | None]:
-        """Some columns, and which of their rows to take."""
-        blocks, weights, index = self.batch.blocks, self.batch.weights, self.index
-        if index is not None:  # then the nulls have been screened out
-            blocks = [block[0] if isinstance(block, tuple) else block for block in blocks]
-        if index is not None and self.shared:  # several tables need them, so gather them once
-            if not self.gathered:
-                every = blocks if weights is None else [*blocks, weights]
-                self.gathered = list(rowwise.read(Rows(every), index))
-            blocks, index = self.gathered[: len(self.batch.model.columns)], None
-            weights = None if weights is None else self.gathered[-1]
+    def rows(self, columns: tuple[int, ...]) -> Rows:
+        if columns and self.derived:
+            return self.derived
+        blocks = self.batch.blocks
         if len(columns) < len(self.batch.model.columns):
-            count = self.batch.rows if index is not None else self.count
-            blocks = [blocks[column - 1] for column in columns] or [np.empty((count, 0))]
-        return Rows(blocks, weights), index
+            blocks = [blocks[column - 1] for column in columns] or [np.empty((self.batch.rows, 0))]
+        if self.index is not None:  # then the nulls have been screened out
+            blocks = [block[0] if isinstance(block, tuple) else block for block in blocks]
+        return Rows(blocks, self.batch.weights)
 
     def gram(self, table: Table, rows: Rows, index: Index | None, bounds: Index) -> bool:
         return _core.gram(rows, index, bounds, table.tally, table.origin, table.sums, self.exact)

@@ -1,16 +1,17 @@
-"""Rows weighted by their own squared residuals, so that a second pass reads them only once."""
+"""Rows that a second pass derives from the input as it packs them, and so never writes out."""
 
 cimport cython
 from libc.math cimport fabs
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t
 
 import numpy as np
 
-from fastols.kernel.isa cimport round_up, tiles
+from fastols.kernel.isa cimport prefetch, round_up, tiles
 from fastols.kernel.pack cimport Rows, Span, part_of
 from fastols.kernel.scratch cimport Scratch
 
 cdef enum:
+    AHEAD = 32  # rows between asking for a level's row of a table and using it
     MOST = 512  # rows held at once; a pass's blocks are no longer
 
 
@@ -91,6 +92,53 @@ cdef class Squared(Rows):
                 tiles.copy(self.block + (j + 1) * self.pitch, False, part.count, shift[j],
                            scale + start if scale else NULL, out + j * pitch + start)
             start += part.count
+
+    cdef int64_t locate(self, Span span, const char** stretches) noexcept nogil:
+        return self.source.locate(span, stretches)
+
+
+def within(Rows rows, const double[::1] origin, const double[:, ::1] table,
+           const int32_t[::1] key):
+    """The rows with origin + table[key[i]] taken from the first columns of row i.
+
+    Only rows whose key is not negative may be read.
+    """
+    if not table.shape[1] <= origin.shape[0] == rows.width or key.shape[0] != rows.count:
+        raise ValueError("the table does not match the rows")
+    cdef Within result = Within([])
+    result.count, result.width, result.weighted = rows.count, rows.width, rows.weighted
+    result.source, result.origin, result.table, result.key = rows, origin, table, key
+    return result
+
+
+@cython.final
+cdef class Within(Rows):
+    cdef Rows source
+    cdef const double[::1] origin
+    cdef const double[:, ::1] table
+    cdef const int32_t[::1] key
+
+    cdef void pack(self, Span span, const double* shift, const double* scale, double* out,
+                   int64_t pitch) noexcept nogil:
+        cdef int64_t i, j, row, width = self.table.shape[1], last = self.count - 1
+        cdef const double* table = &self.table[0, 0]
+        cdef const int32_t* key = &self.key[0]
+        cdef const double* values
+        self.source.pack(span, &self.origin[0], NULL, out, pitch)
+        for i in range(span.count if width else 0):
+            row = span.index[span.first + i] if span.index else span.first + i
+            values = table + width * key[min(row + AHEAD, last)]
+            prefetch(values)
+            prefetch(values + width - 1)
+            values = table + width * key[row]
+            for j in range(width):
+                out[j * pitch + i] -= values[j]
+        for j in range(self.width):
+            if shift[j] or scale != NULL:
+                tiles.copy(out + j * pitch, False, span.count, shift[j], scale, out + j * pitch)
+
+    cdef void pack_weights(self, Span span, double* out) noexcept nogil:
+        self.source.pack_weights(span, out)
 
     cdef int64_t locate(self, Span span, const char** stretches) noexcept nogil:
         return self.source.locate(span, stretches)
