@@ -23,9 +23,9 @@ WIDEST = 5000  # columns that "auto" solves directly, in about 1.5 GB
 
 def check_options(solver: str, tol: float, max_passes: int) -> None:
     check_choice("solver", solver, ("auto", "direct", "iterative"))
-    if not (isinstance(tol, Real) and 0 < tol < 1):
+    if not (isinstance(tol, (float, Real)) and 0 < tol < 1):
         raise OptionError(f"tol must be a number between 0 and 1, not {tol!r}")
-    if not (isinstance(max_passes, Integral) and max_passes > 0):
+    if not (isinstance(max_passes, (int, Integral)) and max_passes > 0):
         raise OptionError(f"max_passes must be a whole number of at least 1, not {max_passes!r}")
 
 

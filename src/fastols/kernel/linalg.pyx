@@ -152,6 +152,28 @@ cdef dd constant_of(int64_t n, const double* hi, const double* lo,
     return total
 
 
+def add_entries(double[:, :, ::1] grams, int64_t m, const int64_t[::1] group,
+                const double[:, :, :] parts, int64_t n, const int64_t[:, :] i, const int64_t[:] a,
+                const int64_t[:, :] j, const int64_t[:] b, bint same):
+    """Add entries (a, b) of packed n × n matrix k to entries (i[k], j[k]) of an m × m one.
+
+    That one is grams[group[k]]. One row of `i` or `j` may serve every k, and -1 means nowhere.
+    If the two sides are the `same`, each pair counts once.
+    """
+    cdef int64_t k, s, t, row, column, source, target
+    with nogil:
+        for k in range(parts.shape[0]):
+            for s in range(a.shape[0]):
+                for t in range(b.shape[0]):
+                    row, column = i[min(k, i.shape[0] - 1), s], j[min(k, j.shape[0] - 1), t]
+                    if min(row, column) < 0 or (same and row > column):
+                        continue
+                    source = at(n, min(a[s], b[t]), max(a[s], b[t]))
+                    target = at(m, min(row, column), max(row, column))
+                    add_to(&grams[group[k], 0, target], &grams[group[k], 1, target],
+                           dd(parts[k, 0, source], parts[k, 1, source]))
+
+
 def unpack(const double[::1] packed, int64_t m, int64_t size):
     """The leading square of a packed triangle, with zeros below the diagonal."""
     result = np.zeros((size, size))

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastols.batch import Array, Floats, Index
 from fastols.errors import counted
-from fastols.kernel import moments
+from fastols.kernel import linalg, moments
 from fastols.machine import require_memory
 from fastols.solve.coding import Coding, Dummies
 from fastols.state.plan import Key, Layout, key_of, plan
@@ -82,16 +82,9 @@ def assemble(state: State, coding: Coding, groups: Index) -> tuple[Floats, Float
         table, group = table.take(rows[group >= 0]), group[group >= 0]
         moments.move(table.origin, table.sums, origin[group][:, columns])
         levels = _levels(state, coding, key, table)
-        (i, a), (j, b) = (_entries(coding, run, levels, columns) for run in pair)
-        row, i, j, source = np.broadcast_arrays(
-            np.arange(len(table))[:, None, None],
-            i[:, :, None],
-            j[:, None, :],
-            cell(len(columns), a[:, None], b),
-        )
-        wanted = (i >= 0) & (j >= 0) & ((i <= j) | (pair[0] is not pair[1]))
-        row, source, target = row[wanted], source[wanted], cell(m, i[wanted], j[wanted])
-        moments.add_cells(sums, group[row], target, table.sums[row, :, source])
+        left, right = (_entries(coding, run, levels, columns) for run in pair)
+        same = pair[0] is pair[1]
+        linalg.add_entries(sums, m, group, table.sums, len(columns), *left, *right, same)
     return np.where(coding.numeric >= 0, origin[:, coding.numeric], 0.0).copy(), sums
 
 

@@ -30,6 +30,8 @@ LARGEST = 1e100
 
 def check_penalties(ridge: Any) -> list[float]:
     """One penalty or several, as a list."""
+    if type(ridge) is float and 0 <= ridge <= LARGEST:
+        return [ridge]
     values = list(ridge) if is_path(ridge) else [ridge[()] if hasattr(ridge, "ndim") else ridge]
     if not values:
         raise OptionError("ridge is empty; give at least one penalty, or 0 for none")
@@ -56,9 +58,9 @@ def path(
     """A solution for each penalty, from one factorisation for every ten decades that they span."""
     direct.check_range(normal, coding)
     found = {0.0: direct.solve(normal, coding, collinear)} if 0 in penalties else {}
-    kept = np.arange(normal.size) >= (not normal.intercept)
-    rank = int(kept.sum())
+    rank = normal.size - (not normal.intercept)
     for penalty, residuals in _walk(normal, penalties, standardize):
+        kept = np.arange(normal.size) >= (not normal.intercept)
         ssr = linalg.quadratic(normal.sums[0], residuals, kept)[1]
         solution = direct.conclude(normal, coding, residuals, ssr, normal.intercept, rank)
         found[penalty] = solution._replace(penalty=Penalty(penalty, bool(standardize)))
