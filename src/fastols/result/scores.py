@@ -11,8 +11,8 @@ from fastols import _core
 from fastols.batch import Array, Batch, Block, Coded, Floats, Sparse
 from fastols.errors import DataError
 from fastols.kernel import rowwise
-from fastols.kernel.pack import Rows
 from fastols.kernel.derived import squared, within
+from fastols.kernel.pack import Rows
 from fastols.levels import Levels, encode
 from fastols.model import matrix_model
 from fastols.result.linear import Design, Linear

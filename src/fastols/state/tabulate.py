@@ -64,7 +64,7 @@ class _Selection:
         self.exact = bool(batch.model.factors or batch.model.absorbed)
         self.shift: Floats | None = None
         self.codes: dict[str, Codes] = {}
-        # Tables of plain sums and their cells, by their columns, which one sweep reads for them all.
+        # Tables of plain sums and their cells, by their columns, which one sweep reads for all.
         self.due: dict[tuple[int, ...], list[tuple[Table, Codes]]] = {}
 
     def reduce(self, key: Key, layout: Layout) -> tuple[Table, Loose | None] | None:
