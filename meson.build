@@ -60,7 +60,7 @@ py.extension_module(
   link_with: tiles, subdir: 'fastols/kernel', kwargs: common,
 )
 foreach name : [
-  'backlog', 'block', 'check', 'derived', 'keys', 'linalg', 'moments', 'pack', 'products', 'rowwise',
+  'backlog', 'block', 'check', 'derived', 'keys', 'linalg', 'moments', 'pack', 'pairs', 'products', 'rowwise',
   'scatter', 'scratch', 'shuffle', 'sparse',
 ]
   py.extension_module(

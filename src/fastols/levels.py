@@ -97,7 +97,7 @@ class Levels:
 
     def _indexed(self) -> KeyIndex | dict[str, int]:
         if self._index is None and self.dtype == object:
-            self._index = {label: code for code, label in enumerate(self.labels)}
+            self._index = dict(zip(self.labels.tolist(), range(len(self.labels)), strict=True))
         elif self._index is None:
             index = KeyIndex(1)
             index.add(_to_bits(self.labels))
@@ -144,9 +144,11 @@ def plain_labels(labels: Array) -> list[Any]:
     return list(labels) if labels.dtype.name.endswith("[ns]") else labels.tolist()
 
 
-def ascending(labels: Array) -> Array | slice:
+def ascending(labels: Array) -> Array:
     """What sorts distinct labels, which often are in order already."""
-    return slice(None) if (labels[:-1] < labels[1:]).all() else np.argsort(labels)
+    if labels.dtype == object:  # Python compares text several times as fast as NumPy
+        return np.array(sorted(range(len(labels)), key=labels.tolist().__getitem__), np.int64)
+    return np.arange(len(labels)) if (labels[:-1] < labels[1:]).all() else np.argsort(labels)
 
 
 def translate(codes: Array, table: Array) -> Codes:

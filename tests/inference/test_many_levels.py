@@ -153,3 +153,23 @@ def test_every_instruction_set_agrees(rng, python, tmp_path):
         for (X, y, w, _), result, first in zip(problems, results[-1], results[0], strict=True):
             assert digits(result[0][3], solve(X[by == 3], y[by == 3], w[by == 3]).params) > 11
             assert min(map(digits, result[1:], first[1:])) > 10
+
+
+@pytest.mark.parametrize("order", ["sorted", "shuffled"])
+@pytest.mark.parametrize("movers", [0.1, 1])
+def test_a_panel_of_many_columns_matches_dummies(rng, order, movers):
+    """With few movers the Schur complement is formed, and the panel falls into parts."""
+    a = np.arange(1500) // 6
+    b = np.where(rng.random(1500) < movers / 2, rng.integers(8, size=1500), a % 8) + a // 125 * 8
+    X = rng.normal(size=(1500, 10)) * 10.0 ** np.arange(-5, 5) + np.cos(b)[:, None]
+    data = pd.DataFrame(X).add_prefix("x").assign(a=a, b=b, y=X[:, 5] + rng.normal(size=1500) + a)
+    data = data if order == "sorted" else data.sample(frac=1, random_state=0)
+    terms = " + ".join(data.columns[:10])
+    fit = fastols.ols(f"y ~ {terms} | a + b", data)
+    with pytest.warns(fastols.CollinearityWarning):
+        full = fastols.ols(f"y ~ C(a) + C(b) + {terms}", data)
+    assert digits(fit.params, full.params[-10:]) > 11
+    assert digits(fit.ssr, full.ssr) > 11
+    across = data[:1].assign(a=0, b=15)
+    with pytest.warns(fastols.FastOLSWarning):
+        assert np.isnan(fit.predict(across)).all()

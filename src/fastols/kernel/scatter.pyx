@@ -133,7 +133,13 @@ cdef class Scatter:
             return
         for i in range(n):
             prefetch(&self.tally[slots[i], 0])
-        self.blocks.scatter(self.m, slots, left, &self.sums[0, 0, 0])
+        if self.m > 1:
+            self.blocks.scatter(self.m, slots, left, &self.sums[0, 0, 0])
+        else:  # a vector would overlap the next few keys, and make them wait
+            for i in range(n):
+                prefetch(&self.sums[slots[min(i + 16, left - 1)], 0, 0])
+                add_to(&self.sums[slots[i], 0, 0], &self.sums[slots[i], 1, 0],
+                       dd(self.blocks.weights[i], 0))
         for i in range(n):
             self.tally[slots[i], 0] += 1
 
@@ -142,12 +148,18 @@ cdef class Scatter:
 
         The weights are added first, to see where that is. The rest follows up to each such row.
         """
-        cdef int64_t i, k, done = 0, start = self.blocks.start, length = 8 * (self.m - 1)
+        cdef int64_t i, k, line, done = 0, start = self.blocks.start, length = 8 * (self.m - 1)
         cdef double weight, before
         cdef double* sums
         cdef double* origin
         for i in range(self.blocks.part.count):
-            self.fetch(self.slots[min(start + i + TURNS, self.slots.shape[0] - 1)])
+            # In a function of their own, GCC would drop these as having no effect.
+            k = self.slots[min(start + i + TURNS, self.slots.shape[0] - 1)]
+            prefetch(&self.tally[k, 0])
+            prefetch(&self.origin[k, 0])
+            prefetch(&self.origin[k, self.m - 1])
+            for line in range(min(self.size // 4 + 2, 16)):
+                prefetch(&self.sums[k, 0, 0] + 8 * line)
             k, weight = self.slots[start + i], self.blocks.weights[i]
             sums, origin = &self.sums[k, 0, 0], &self.origin[k, 0]
             before = sums[0]
@@ -168,14 +180,6 @@ cdef class Scatter:
                 done = self.add_outer(done, i + 1)
         self.add_outer(done, self.blocks.part.count)
         return breathe(&self.blocks.work, 16.0 * BLOCK * self.size)
-
-    cdef inline void fetch(self, int64_t k) noexcept nogil:
-        cdef int64_t line
-        prefetch(&self.tally[k, 0])
-        prefetch(&self.origin[k, 0])
-        prefetch(&self.origin[k, self.m - 1])
-        for line in range(min(self.size // 4 + 2, 16)):
-            prefetch(&self.sums[k, 0, 0] + 8 * line)
 
     cdef inline int64_t add_outer(self, int64_t first, int64_t stop) noexcept nogil:
         tiles.add_outer(self.blocks.row(first), self.blocks.weights + first, stop - first, self.m,

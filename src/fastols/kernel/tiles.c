@@ -161,12 +161,16 @@ INLINE pair times(vec hi, vec lo, vec x) {
     return (pair){hi * x, fmadd(lo, x, product_error(hi, x, hi * x))};
 }
 
+INLINE pair plus(pair a, vec x, vec x_lo) {
+    vec lost, sum = two_sum(a.hi, x, &lost);
+    vec error = lost + (a.lo + x_lo), total = sum + error;
+    return (pair){total, error - (total - sum)};
+}
+
 /* (hi, lo) += (x, x_lo) for up to a vector of values. */
 INLINE void accumulate(double *hi, double *lo, vec x, vec x_lo, int64_t n) {
-    vec lost, sum = two_sum(load(hi, n), x, &lost);
-    vec error = lost + (load(lo, n) + x_lo), total = sum + error;
-    store(hi, total, n);
-    store(lo, error - (total - sum), n);
+    pair total = plus((pair){load(hi, n), load(lo, n)}, x, x_lo);
+    store(hi, total.hi, n), store(lo, total.lo, n);
 }
 
 /* Up to a vector of y += c * x. */
@@ -254,19 +258,27 @@ static void combine(const double *block, int64_t pitch, int64_t n, int64_t m, co
 INLINE void scatter_as(const double *rows, const double *weight, int64_t n, int64_t m,
                        int64_t whole, const int32_t *key, int64_t known, double *sums) {
     enum { AHEAD = 32 }; /* rows; about one trip to memory */
-    for (int64_t i = 0; i < n; i++, rows += whole) {
+    for (int64_t i = 0; i < n;) {
         if (i + AHEAD < known) {
             /* A vector's overhang is fetched too: a masked load waits for its line all the same. */
             const double *next = sums + 2 * m * key[i + AHEAD];
             for (int64_t j = 0; j < 2 * whole && j < 64; j += 8) __builtin_prefetch(next + j);
             __builtin_prefetch(next + m + whole - 1);
         }
+        /* Sorted rows come in runs, whose sum stays out of memory until each ends. */
+        int64_t stop = i + 1;
+        while (stop < n && key[stop] == key[i]) stop++;
         double *sum = sums + 2 * m * key[i];
         for (int64_t j = 0; j < whole; j += LANES) {
-            vec x = load(rows + j, LANES), product = weight ? x * weight[i] : x;
-            vec error = weight ? product_error(x, splat(weight[i]), product) : splat(-0.0);
-            accumulate(sum + j, sum + m + j, product, error, m - j);
+            pair total = {load(sum + j, m - j), load(sum + m + j, m - j)};
+            for (int64_t k = i; k < stop; k++) {
+                vec x = load(rows + k * whole + j, LANES), product = weight ? x * weight[k] : x;
+                vec error = weight ? product_error(x, splat(weight[k]), product) : splat(-0.0);
+                total = plus(total, product, error);
+            }
+            store(sum + j, total.hi, m - j), store(sum + m + j, total.lo, m - j);
         }
+        i = stop;
     }
 }
 

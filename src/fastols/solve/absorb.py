@@ -12,12 +12,11 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
-from fastols.batch import Floats, Index
+from fastols.batch import Codes, Floats
 from fastols.errors import ConvergenceError, DataError, listing
 from fastols.kernel import linalg, moments
+from fastols.kernel.pairs import connect, number_trees, subtract
 from fastols.levels import Levels, ascending
 from fastols.machine import require_memory
 from fastols.solve.coding import Coding
@@ -111,10 +110,11 @@ def _pairs(state: State, f: int, g: int) -> Pairs:
     names = state.model.absorbed[f], state.model.absorbed[g]
     key = key_of((), *names)
     table = state.tables[key]
-    rows = table.used()
-    i, j = (table.keys[rows, key.index(name)] for name in names)
-    weights = table.sums[rows, :, 0]
-    return Pairs(i, j, weights, weights[:, 0] if state.model.frequency else table.tally[rows, 0])
+    keys, tally, _, sums = table.arrays()
+    if not tally[:, 0].all():
+        keys, tally, _, sums = table.take(table.used()).arrays()
+    i, j = (keys[:, key.index(name)].astype(np.int32) for name in names)
+    return Pairs(i, j, sums[:, :, 0], sums[:, 0, 0] if state.model.frequency else tally[:, 0])
 
 
 def _project(
@@ -136,8 +136,8 @@ def _project(
             moments.add_product(change, step, sums)
         change = change.T.copy()
         for (f, g), (i, j, weight, _) in pairs.items():
-            linalg.subtract_sparse_product(rest[f], i, j, weight, steps[g])
-            linalg.subtract_sparse_product(rest[g], j, i, weight, steps[f])
+            subtract(rest[f], i, j, weight, steps[g])
+            subtract(rest[g], j, i, weight, steps[f])
         for step, sums in zip(steps, rest, strict=True):
             moments.shift_sums(sums, step)
             moments.add_product(change, step, sums)
@@ -155,21 +155,22 @@ def _project(
     )
 
 
-def _components(sizes: list[int], pairs: dict[tuple[int, int], Pairs]) -> list[Index]:
+def _components(sizes: list[int], pairs: dict[tuple[int, int], Pairs]) -> list[Codes]:
     """For each level, its part of the graph of pairs. Effects compare only within a part."""
     if not pairs:
         return [np.zeros(sizes[0], np.int32)]
     starts = np.cumsum([0, *sizes])
-    i = np.concatenate([pair.i + starts[f] for (f, _), pair in pairs.items() if f == 0])
-    j = np.concatenate([pair.j + starts[g] for (f, g), pair in pairs.items() if f == 0])
-    graph = sparse.csr_array((np.ones(len(i), bool), (i, j)), (starts[-1], starts[-1]))
-    return np.split(connected_components(graph, directed=False)[1], starts[1:-1])
+    parts = np.arange(starts[-1], dtype=np.int32)
+    for g in range(1, len(sizes)):
+        connect(parts, pairs[0, g].i, pairs[0, g].j, starts[g])
+    number_trees(parts)
+    return np.split(parts, starts[1:-1])
 
 
 def _nested(left: list[Floats], pairs: dict[tuple[int, int], Pairs]) -> list[tuple[int, int]]:
     """The factors (f, g) for which each level of f meets only one of g."""
     result = []
     for (f, g), pair in pairs.items():
-        alive = np.count_nonzero((left[f][pair.i] > 0) & (left[g][pair.j] > 0))
+        alive = np.count_nonzero((left[f] > 0).take(pair.i) & (left[g] > 0).take(pair.j))
         result += [(a, b) for a, b in ((f, g), (g, f)) if alive == np.count_nonzero(left[a])]
     return result

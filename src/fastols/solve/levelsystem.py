@@ -1,6 +1,7 @@
 """The sparse system for the effects of absorbed levels, by preconditioned conjugate gradients."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,14 @@ from scipy import sparse
 from scipy.sparse.csgraph import minimum_spanning_tree, reverse_cuthill_mckee
 from scipy.sparse.linalg import LinearOperator, cg, splu
 
-from fastols.batch import Array, Floats
+from fastols.batch import Array, Codes, Floats
+from fastols.kernel.pairs import compress, through
 from fastols.machine import require_memory
 from fastols.solve.singletons import Pairs
 
 TOLERANCE = 1e-8  # two rounds of refinement then reach the precision of the state
 ITERATIONS = 300  # a well connected panel needs a few dozen; past this, precondition better
+TOGETHER = 8  # columns
 
 
 class LevelSystem:
@@ -27,27 +30,30 @@ class LevelSystem:
         if not self.others:
             return
 
-        def block(f: int, g: int) -> sparse.csr_array:
+        def entries(f: int, g: int) -> tuple[Codes, Codes, Floats]:
+            i, j, weight, _ = pairs[min(f, g), max(f, g)]
+            return (i, j, weight[:, 0]) if f < g else (j, i, weight[:, 0])
+
+        def block(f: int, g: int) -> Any:
             if f == g:
                 # The margin makes the system definite, and refinement takes it out again.
-                return sparse.diags_array(weights[f] * (1 + 1e-13), format="csr")
-            i, j, weight, _ = pairs[min(f, g), max(f, g)]
-            shape = len(weights[f]), len(weights[g])
-            return sparse.csr_array((weight[:, 0], (i, j) if f < g else (j, i)), shape)
+                return sparse.diags_array(weights[f] * (1 + 1e-13))
+            i, j, weight = entries(f, g)
+            return sparse.coo_array((weight, (i, j)), (len(weights[f]), len(weights[g])))
 
-        self.cross = sparse.hstack([block(self.first, g) for g in self.others], format="csr")
+        self.starts = np.cumsum([0, *(len(weights[f]) for f in self.others)])
+        blocks = [(*entries(self.first, g), self.starts[k]) for k, g in enumerate(self.others)]
+        self.arrays = data, columns, starts = compress(len(self.inverse), blocks)
+        narrow = starts.astype(np.int32) if len(data) < 2**31 else starts  # or all are widened
+        self.cross = sparse.csr_array((data, columns, narrow), (len(self.inverse), self.starts[-1]))
         self.own = sparse.block_array(
             [[block(f, g) for g in self.others] for f in self.others]
         ).tocsr()
-        self.bounds = np.cumsum([len(weights[f]) for f in self.others])[:-1]
+        # The Schur complement is the smaller where most levels of the first meet only one other.
+        small = np.square(np.diff(starts), dtype=float).sum() < 3 * len(data)
+        self.schur = self._form() if small else None
         self.preconditioners = self._preconditioners()
         self.preconditioner = next(self.preconditioners)
-        # The Schur complement is formed only if that costs less than the iterations will.
-        worth = 100 if self.own.shape[0] ** 2 < self.cross.nnz else 20  # a small one applies freely
-        cheap = np.square(np.diff(self.cross.indptr), dtype=float).sum() < worth * self.cross.nnz
-        self.schur = (
-            self._form() if cheap else LinearOperator(self.own.shape, self._apply, dtype=float)
-        )
 
     def solve(self, right: list[Floats], columns: Array) -> list[Floats]:
         first = right[self.first] * self.inverse[:, None]
@@ -56,27 +62,41 @@ class LevelSystem:
             return [first]
         reduced = np.vstack([right[f] for f in self.others]) - self.cross.T @ first
         rest = np.zeros_like(reduced)
-        for j in np.flatnonzero(columns):
-            rest[:, j] = self._solve_reduced(np.ascontiguousarray(reduced[:, j]))
-        steps = np.split(rest, self.bounds)
+        wanted = np.flatnonzero(columns & reduced.any(axis=0))
+        for start in range(0, len(wanted), TOGETHER):
+            some = wanted[start : start + TOGETHER]
+            rest[:, some] = self._solve_reduced(reduced.take(some, axis=1))
+        steps = np.split(rest, self.starts[1:-1])
         steps.insert(self.first, first - (self.cross @ rest) * self.inverse[:, None])
         return steps
 
     def _solve_reduced(self, right: Floats) -> Floats:
+        """The columns go as one system, so that an iteration reads the pairs once for them all."""
+
+        def operator(apply: Callable[[Floats], Floats]) -> Any:
+            shape = right.size, right.size
+            return LinearOperator(shape, lambda v: apply(v.reshape(right.shape)), dtype=float)
+
+        sizes = abs(right).max(axis=0)
+        sizes *= np.linalg.norm(right / sizes, axis=0)
         while True:
             result, failed = cg(
-                self.schur, right, rtol=TOLERANCE, maxiter=ITERATIONS, M=self.preconditioner
+                operator(self._apply),
+                (right / sizes).ravel(),
+                rtol=TOLERANCE / np.sqrt(len(sizes)),
+                maxiter=ITERATIONS,
+                M=operator(self.preconditioner),
             )
-            if not failed:
-                return result
-            if (stronger := next(self.preconditioners, None)) is None:
-                return result  # the refinement around this decides whether that is good enough
+            if not failed or (stronger := next(self.preconditioners, None)) is None:
+                # The refinement around this decides whether a failure is good enough.
+                solution: Floats = result.reshape(right.shape) * sizes
+                return solution
             self.preconditioner = stronger
 
-    def _preconditioners(self) -> Iterator[Any]:
+    def _preconditioners(self) -> Iterator[Callable[[Floats], Floats]]:
         """Each costs more than the last, and copes with a more weakly connected panel."""
-        yield sparse.diags_array(1 / self.own.diagonal())
-        self.schur = schur = self._form()
+        yield partial(np.multiply, 1 / self.own.diagonal()[:, None])
+        self.schur = schur = self._form() if self.schur is None else self.schur
         # The heaviest spanning tree captures long tails, and factorises with no fill.
         links = sparse.coo_array(sparse.triu(schur, 1).minimum(0))
         ends = links.row.astype(np.int32), links.col.astype(np.int32)  # all that SciPy 1.13 takes
@@ -90,8 +110,12 @@ class LevelSystem:
         require_memory(8.0 * envelope.sum(), what, "Absorb fewer factors.")
         yield _inverse(schur)
 
-    def _apply(self, vector: Floats) -> Floats:
-        result: Floats = self.own @ vector - self.cross.T @ (self.inverse * (self.cross @ vector))
+    def _apply(self, vectors: Floats) -> Floats:
+        result: Floats = (
+            self.own @ vectors - through(*self.arrays, self.inverse, vectors)
+            if self.schur is None
+            else self.schur @ vectors
+        )
         return result
 
     def _form(self) -> sparse.csr_array:
@@ -101,4 +125,4 @@ class LevelSystem:
 
 def _inverse(matrix: Any) -> Any:
     factor = splu(matrix.tocsc(), "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
-    return LinearOperator(matrix.shape, factor.solve, dtype=float)
+    return factor.solve

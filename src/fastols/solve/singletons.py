@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastols.batch import Floats, Index
+from fastols.batch import Codes, Floats, Index
 
 
 class Pairs(NamedTuple):
     """The observed pairs of levels of two factors."""
 
-    i: Index
-    j: Index
+    i: Codes
+    j: Codes
     weights: Floats  # double-doubles
     counts: Floats
 

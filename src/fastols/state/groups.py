@@ -12,7 +12,7 @@ from fastols.batch import Array, Coded, Codes, Index
 from fastols.errors import DataError, UnknownNameError
 from fastols.kernel.keys import KeyIndex
 from fastols.kernel.moments import Addition, commit
-from fastols.levels import Levels, encode, plain_labels
+from fastols.levels import Levels, ascending, encode, plain_labels
 from fastols.model import Model
 from fastols.state.state import State
 from fastols.state.table import Table
@@ -42,7 +42,7 @@ class Groups:
             rows = np.union1d(rows, state.base.reserve(keys[(keys >= 0).all(axis=1)]))
         codes = state.base.keys[rows]
         levels = {name: Levels(name, state.levels[name].labels) for name in state.model.by}
-        ranks = [np.argsort(np.argsort(column.labels)) for column in levels.values()]
+        ranks = [np.argsort(ascending(column.labels)) for column in levels.values()]
         order = np.lexsort([rank[codes[:, j]] for j, rank in enumerate(ranks)][::-1])
         return cls(levels, codes[order]), rows[order]
 

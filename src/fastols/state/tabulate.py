@@ -77,11 +77,12 @@ class _Selection:
         if len(self.layouts) > 1 and dense and not products and self.cells_are_few():
             return self.margin(key, columns), None
 
-        if dense and len(key) == 1 and self.sizes(key)[0] > batch.rows:  # too many to list
-            cells, keys = np.arange(self.count, dtype=np.int32), self.coded(key[0])[:, None]
+        long_run = LONG_RUN_OF_PRODUCTS if products else LONG_RUN_OF_SUMS
+        if key and dense and self.count and self.keys_are_many(key, long_run):
+            cells = np.arange(self.count, dtype=np.int32)
+            keys = np.stack([self.coded(name) for name in key]).T
         else:
             cells, keys = self.number(key) if key else (np.zeros(self.count, np.int32), NO_KEY)
-        long_run = LONG_RUN_OF_PRODUCTS if products else LONG_RUN_OF_SUMS
         if key and dense and 0 < self.count < long_run * len(keys):
             loose = Loose(keys, cells, self.rows(columns), self.index)
             if products and not rowwise.usable(loose.rows, loose.index):
@@ -100,6 +101,10 @@ class _Selection:
     def cells_are_few(self) -> bool:
         cells = math.prod(self.sizes(self.names))
         return 0 < cells <= min(FEW_CELLS, self.count // LONG_RUN_OF_SUMS)
+
+    def keys_are_many(self, key: Key, long_run: int) -> bool:
+        """Whether runs are sure to be short, and numbering the keys would only cost time."""
+        return max(self.sizes(key)) * (long_run if len(key) > 1 else 1) > self.batch.rows
 
     def multiply_all(self, table: Table, columns: tuple[int, ...]) -> bool:
         self.shift, bounds = table.origin[0], np.array([0, self.count])
