@@ -2,7 +2,7 @@
 
 import datetime
 import threading
-from itertools import repeat
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from fastols.batch import Array, Coded, Codes
 from fastols.errors import DataError
 from fastols.kernel import keys
 from fastols.kernel.keys import KeyIndex
+from fastols.kernel.text import TextIndex
 
 _KINDS = {"O": "text", "M": "dates", "m": "spans"} | dict.fromkeys("biuf", "numbers")
 
@@ -22,7 +23,7 @@ class Levels:
         self.name, self.dtype = name, labels.dtype
         self._labels: Array | None = labels
         self._recent = threading.local()
-        self._index: KeyIndex | dict[str, int] | None = None  # most are never searched
+        self._index: KeyIndex | TextIndex | None = None  # most are never searched
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Levels, (self.name, self.labels)
@@ -33,11 +34,8 @@ class Levels:
     @property
     def labels(self) -> Array:
         if self._labels is None:
-            index = self._indexed()
-            if isinstance(index, dict):
-                self._labels = np.fromiter(index, object, len(index))
-            else:
-                self._labels = _from_bits(index.keys[:, 0], self.dtype)
+            keys = self._indexed().keys
+            self._labels = keys if self.dtype == object else _from_bits(keys[:, 0], self.dtype)
         return self._labels
 
     def are(self, labels: Array) -> bool:
@@ -51,16 +49,7 @@ class Levels:
         self._widen(labels)
         index, known, before = self._indexed(), self._labels, len(self)
         self._labels = None
-        if isinstance(index, dict):
-            codes = self._find(index, labels)
-            new = np.flatnonzero(codes < 0)
-            # This spoils the remembered answer only as the index grows, which voids it.
-            codes[new] = [index.setdefault(label, len(index)) for label in labels[new]]
-        elif getattr(self._recent, "added", None) is labels:
-            codes = self._find(index, labels)
-        else:
-            codes = index.add(_to_bits(labels.astype(self.dtype, copy=False)))
-            self._recent.added = labels
+        codes = self._ask(index.add, labels)
         self._labels = known if len(index) == before else None
         return codes
 
@@ -77,30 +66,26 @@ class Levels:
         dtype = self._common(labels)
         if dtype != self.dtype:
             return Levels(self.name, self.labels.astype(dtype)).find(labels)
-        return self._find(self._indexed(), labels)
+        return self._ask(self._indexed().find, labels)
 
-    def _find(self, index: KeyIndex | dict[str, int], labels: Array) -> Codes:
+    def _ask(self, method: Callable[[Array], Codes], labels: Array) -> Codes:
         """Batch after batch may come with the same labels, so each thread remembers its last."""
-        last, size = getattr(self._recent, "question", (None, 0))
-        if labels is not last or size != len(index):
-            if isinstance(index, dict):
-                codes = np.fromiter(map(index.get, labels, repeat(-1)), np.int32, len(labels))
-            else:
-                codes = index.find(_to_bits(labels.astype(self.dtype, copy=False)))
-            self._recent.codes, self._recent.question = codes, (labels, len(index))
-        result: Codes = self._recent.codes
-        return result
+        last, *rest = getattr(self._recent, "question", (None,))
+        if labels is not last or rest != [method, len(self)]:
+            self._recent.question = (None,)
+            self._recent.codes = method(_to_keys(labels.astype(self.dtype, copy=False)))
+            self._recent.question = labels, method, len(self)
+        codes: Codes = self._recent.codes
+        return codes
 
     def recode(self, column: Coded) -> Codes:
         """The number of each row's label, or -1."""
         return translate(column.codes, self._numbers(column.labels))
 
-    def _indexed(self) -> KeyIndex | dict[str, int]:
-        if self._index is None and self.dtype == object:
-            self._index = dict(zip(self.labels.tolist(), range(len(self.labels)), strict=True))
-        elif self._index is None:
-            index = KeyIndex(1)
-            index.add(_to_bits(self.labels))
+    def _indexed(self) -> KeyIndex | TextIndex:
+        if self._index is None:
+            index = TextIndex() if self.dtype == object else KeyIndex(1)
+            index.add(_to_keys(self.labels))
             self._index = index
         return self._index
 
@@ -209,7 +194,9 @@ def _typed(objects: Array) -> Array:
     return objects if typed.dtype.kind == "f" and typed.tolist() != items else typed
 
 
-def _to_bits(labels: Array) -> Array:
+def _to_keys(labels: Array) -> Array:
+    if labels.dtype == object:
+        return labels
     if labels.dtype.kind == "f":
         labels = labels + 0.0  # -0.0 is 0.0
     return (labels.astype(np.int64) if labels.dtype == bool else labels.view(np.int64))[:, None]

@@ -6,6 +6,7 @@ import pytest
 import fastols
 from fastols.errors import DataError
 from fastols.kernel.keys import KeyIndex, sort_rows
+from fastols.kernel.text import TextIndex
 from fastols.levels import Levels, encode
 
 LEAST, MOST = -(2**63), 2**63 - 1
@@ -133,3 +134,18 @@ def test_numbers_that_come_again_keep_their_codes():
     for other in [], [8], [0.5]:
         assert levels.add(labels).tolist() == levels.add(labels).tolist() == [2, 0]
         levels.add(np.array(other))
+
+
+class Colliding(str):
+    def __hash__(self):
+        return len(self)
+
+
+@pytest.mark.parametrize("kind", [str, Colliding])
+def test_texts_are_numbered_in_order_of_arrival(rng, kind):
+    index, seen = TextIndex(), {}
+    for rows in 0, 1, 63, 65, 1500, 3:
+        texts = np.fromiter(map(kind, rng.integers(900, size=rows)), object)
+        assert index.find(texts).tolist() == [seen.get(key, -1) for key in texts]
+        assert index.add(texts).tolist() == [seen.setdefault(key, len(seen)) for key in texts]
+    assert index.keys.tolist() == list(seen)

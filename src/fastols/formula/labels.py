@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from fastols.batch import Array, Coded, Codes, Index
 from fastols.formula.numbers import decoded, kind_of, nulls, values_of, view
+from fastols.kernel.text import TextIndex
 from fastols.levels import encode, translate
 
 _SAMPLE = 2**13  # rows, among which a million identifiers would have about thirty repeats
@@ -155,13 +156,11 @@ def _code_text(array: pa.Array) -> Coded:
     items = array.to_pylist()
     if kind_of(array.type) != "text":
         items = [None if item is None else _text(item, array.type) for item in items]
-    index = dict.fromkeys(items, -1)
-    if len(index) == len(items) and None not in index:
-        return Coded(np.arange(len(items), dtype=np.int32), np.fromiter(items, object, len(items)))
-    labels = [label for label in index if label is not None]
-    index.update(zip(labels, range(len(labels)), strict=True))
-    codes = np.fromiter(map(index.__getitem__, items), np.int32, len(items))
-    return Coded(codes, np.fromiter(labels, object, len(labels)))
+    texts, index = np.fromiter(items, object, len(items)), TextIndex()
+    if None not in items:
+        return Coded(index.add(texts), index.keys)
+    index.add(texts[[item is not None for item in items]])
+    return Coded(index.find(texts), index.keys)
 
 
 def _text(item: Any, datatype: pa.DataType) -> str:
