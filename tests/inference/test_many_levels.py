@@ -95,6 +95,14 @@ def test_labels_that_no_row_has_are_no_groups(rng, tmp_path):
     assert acc.nobs == len(data)
 
 
+def test_a_pickle_leaves_out_the_moments_of_labels_that_no_row_has(rng):
+    data = scattered(rng, 20_000, levels=200_000)
+    acc = fastols.Accumulator("y ~ x + z | g").update(data)
+    pickled = pickle.dumps(acc)
+    assert len(pickled) < 8 * 250_000 + 100 * len(data)
+    assert_identical(pickle.loads(pickled).solve(), acc.solve())
+
+
 @pytest.mark.parametrize("weights", [None, "w"])
 def test_threads_that_share_a_table_change_no_bit(rng, monkeypatch, weights):
     monkeypatch.setattr("fastols.state.loose.SHARE", 1000)

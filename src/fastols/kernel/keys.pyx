@@ -30,7 +30,7 @@ cdef class KeyIndex:
     cdef int32_t[::1] slots  # 1 + a key's number, or 0
     cdef int64_t[::1] corner, sides  # of the box
     cdef int shift  # that brings a hash down to a slot; 0 while there is a box
-    cdef readonly bint counting  # whether each key is its own number, as the codes of levels tend to be
+    cdef readonly bint counting  # whether each key is its own number
 
     def __cinit__(self, int64_t width):
         self.width, self.counting = width, width == 1

@@ -22,7 +22,8 @@ cdef class Blocks(Scratch):
 
     def __cinit__(self, Rows rows, const int64_t[::1] index):
         self.rows, self.span, self.m = rows, span_of(rows, index), rows.width + 1
-        self.block, self.zeros = self.doubles((self.m + 1) * PITCH), self.doubles(max(self.m, PITCH))
+        self.block = self.doubles((self.m + 1) * PITCH)
+        self.zeros = self.doubles(max(self.m, PITCH))
         self.shift, self.ahead = self.zeros, <const char**>self.doubles(2 * self.m)
         for i in range(BLOCK):
             self.block[i] = 1

@@ -15,7 +15,8 @@ import numpy as np
 
 from fastols.batch import Codes, Floats
 from fastols.errors import ConvergenceError, DataError, listing
-from fastols.kernel import linalg, moments
+from fastols.kernel import linalg, moments, rowwise
+from fastols.kernel.pack import Rows
 from fastols.kernel.pairs import connect, number_trees, subtract
 from fastols.levels import Levels, ascending
 from fastols.machine import require_memory
@@ -48,6 +49,7 @@ def absorb(state: State, coding: Coding, normal: Normal) -> tuple[Normal, Effect
         raise DataError(f"every row is alone in its level of {listing(names, 'or')}")
 
     alpha = _project(normal, list(sums), pairs, names)
+    del sums  # the largest arrays here
     within = replace(
         normal,
         origin=np.zeros_like(normal.origin),
@@ -61,7 +63,7 @@ def absorb(state: State, coding: Coding, normal: Normal) -> tuple[Normal, Effect
         labels, used = state.levels[names[f]].labels, np.flatnonzero(left[f])
         used = used[ascending(labels[used])]
         levels.append(Levels(names[f], labels[used]))
-        means.append(alpha[f].take(used, axis=0).T.copy())
+        means.append(rowwise.read(Rows([alpha[f]]), used))
         parts.append(part[used])
         tss += _explained(means[-1][coding.size :], tallies[f].take(used, axis=0))
     nested = tuple((names[f], names[g]) for f, g in _nested(left, pairs))

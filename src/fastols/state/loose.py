@@ -15,7 +15,7 @@ from fastols.machine import default_threads
 from fastols.parallel import Piece, Source, stream
 from fastols.state.table import Table
 
-SHARE = 2**20  # cells added to, about two milliseconds' worth, that repay starting a thread
+SHARE = 2**20  # cells added to, a millisecond or two of work, that repay starting a thread
 
 
 @dataclass

@@ -43,7 +43,8 @@ class Table:
         return len(self._keys if self._index is None else self._index)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Table, self.arrays()
+        sparse = len(self) > max(1, 2 * len(used := self.used()))
+        return Table, (self.take(used) if sparse else self).arrays()
 
     @property
     def keys(self) -> Index:
