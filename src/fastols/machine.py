@@ -2,7 +2,9 @@
 
 import math
 import os
-from functools import cache
+import threading
+from contextlib import ExitStack
+from functools import cache, cached_property
 from numbers import Integral
 from pathlib import Path
 
@@ -33,6 +35,36 @@ class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
 
 
 threadpoolctl.register(_Controller)
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread. Its others would change bits, and then spin on our cores.
+
+    The limit holds for the whole process, so it is lifted when the last of several fits ends.
+    """
+
+    def __init__(self) -> None:
+        self.lock, self.users, self.limit = threading.Lock(), 0, ExitStack()
+
+    @cached_property
+    def blas(self) -> threadpoolctl.ThreadpoolController:
+        """Finding the libraries takes as long as a small fit. NumPy's and SciPy's are loaded."""
+        return threadpoolctl.ThreadpoolController().select(user_api="blas")
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.users:
+                self.limit.enter_context(self.blas.limit(limits=1))
+            self.users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if not self.users:
+                self.limit.close()
+
+
+serial_blas = _SerialBlas()
 
 
 def default_threads() -> int:

@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+import threadpoolctl
 from exact import assert_agrees, assert_identical
 
 import fastols
@@ -95,3 +96,12 @@ def test_pieces_and_their_errors_come_in_order(threads, run):
         stream(Source(lambda: [run(pieces)]), list, seen.extend, threads)
     assert seen == list(range(19))
     assert threading.active_count() <= before
+
+
+def test_a_wide_solution_leaves_blas_as_it_was(ordinary):
+    before = threadpoolctl.threadpool_info()
+    X, y = ordinary(1000, 420)
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(fastols.fit, [X, X], [y, y])
+    assert_identical(first, second)
+    assert threadpoolctl.threadpool_info() == before

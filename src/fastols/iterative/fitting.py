@@ -20,6 +20,7 @@ from fastols.iterative.data import Data
 from fastols.iterative.nullspace import NullSpace
 from fastols.iterative.system import System
 from fastols.kernel import linalg
+from fastols.machine import serial_blas
 from fastols.parallel import Source
 from fastols.progress import Progress
 from fastols.result.fit import Fit
@@ -38,7 +39,7 @@ def fit_source(
     threads: int | None,
     progress: bool | None,
 ) -> Fit:
-    with lsmr.serial_blas, closing(Progress(None, progress)) as bar:
+    with serial_blas, closing(Progress(None, progress)) as bar:
         data = Data(source, drop, threads, bar)
         system = System(data, penalty)
         outcomes, null = _solve(system, tol, max_passes - data.passes)

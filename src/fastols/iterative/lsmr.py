@@ -1,13 +1,9 @@
 """SciPy's LSMR (Fong and Saunders, 2011), restarted until the data confirm its answer."""
 
-import threading
-from contextlib import ExitStack
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, lsmr
-from threadpoolctl import ThreadpoolController
 
 from fastols.batch import Floats
 from fastols.iterative.system import System
@@ -87,33 +83,3 @@ class Operator(LinearOperator):
         spaced = np.arange(0, len(vector), 1 + len(vector) // 256)
         self.sample = np.append(spaced, vector.argmax())
         self.expected = vector[self.sample]
-
-
-class _SerialBlas:
-    """LSMR's norms go through BLAS, whose threads would change their bits and spin on our cores.
-
-    The limit holds for the whole process, so it is lifted when the last of several fits ends.
-    """
-
-    def __init__(self) -> None:
-        self.lock, self.users, self.limit = threading.Lock(), 0, ExitStack()
-
-    @cached_property
-    def blas(self) -> ThreadpoolController:
-        """Finding the libraries takes as long as a small fit. NumPy's and SciPy's are loaded."""
-        return ThreadpoolController().select(user_api="blas")
-
-    def __enter__(self) -> None:
-        with self.lock:
-            if not self.users:
-                self.limit.enter_context(self.blas.limit(limits=1))
-            self.users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self.lock:
-            self.users -= 1
-            if not self.users:
-                self.limit.close()
-
-
-serial_blas = _SerialBlas()

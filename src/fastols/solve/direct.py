@@ -5,6 +5,7 @@ double-double, which also decides the rank. docs/method.md gives the reasoning.
 """
 
 import math
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from scipy.linalg import LinAlgError, cho_factor, cho_solve, lapack
 from fastols.batch import Array, Floats
 from fastols.errors import DataError
 from fastols.kernel import linalg
+from fastols.machine import serial_blas
 from fastols.solve import redundancy
 from fastols.solve.coding import Coding
 from fastols.solve.normal import Normal
@@ -20,9 +22,9 @@ from fastols.solve.solution import Curvature, Solution
 from fastols.state.table import diagonal
 
 WELL_CONDITIONED = 1e4  # leaves standard errors twelve digits
-# Up to this many columns, elimination takes 3 ms at most. LAPACK would be quicker, but leaves its
-# threads spinning on the cores that the next pass needs.
-SMALL = 400
+SMALL = 400  # columns, whose elimination takes 4 ms
+# Up to this many, LAPACK's threads save less than they cost the next pass by spinning for 0.1 s.
+SERIAL = 1500
 
 
 class Elimination(NamedTuple):
@@ -47,7 +49,8 @@ def eliminate(normal: Normal) -> Elimination:
 def solve(normal: Normal, coding: Coding, collinear: str) -> Solution:
     """Solve a stack of one."""
     targets = coding.model.targets
-    residuals, ssr, curvature, dependence = regress(normal)
+    with serial_blas if SMALL < normal.size <= SERIAL else nullcontext():
+        residuals, ssr, curvature, dependence = regress(normal)
     centred = normal.intercept or bool(ssr[-1] < 1e-24 * normal.sums[0, 0, 0])
     residuals, ssr, rank = residuals[:targets], ssr[:targets], np.count_nonzero(curvature.kept)
     if dependence is None:
