@@ -95,7 +95,10 @@ class LevelSystem:
 
     def _preconditioners(self) -> Iterator[Callable[[Floats], Floats]]:
         """Each costs more than the last, and copes with a more weakly connected panel."""
-        yield partial(np.multiply, 1 / self.own.diagonal()[:, None])
+        diagonal = self.own.diagonal()
+        if self.schur is not None:  # its own is truer, but is mere rounding for an isolated level
+            diagonal = np.maximum(self.schur.diagonal(), 1e-4 * diagonal)
+        yield partial(np.multiply, 1 / diagonal[:, None])
         self.schur = schur = self._form() if self.schur is None else self.schur
         # The heaviest spanning tree captures long tails, and factorises with no fill.
         links = sparse.coo_array(sparse.triu(schur, 1).minimum(0))
