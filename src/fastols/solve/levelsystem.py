@@ -52,6 +52,7 @@ class LevelSystem:
         # The Schur complement is the smaller where most levels of the first meet only one other.
         small = np.square(np.diff(starts), dtype=float).sum() < 3 * len(data)
         self.schur = self._form() if small else None
+        self.patience = ITERATIONS // 3 if small else ITERATIONS  # the tree is then cheap
         self.preconditioners = self._preconditioners()
         self.preconditioner = next(self.preconditioners)
 
@@ -84,14 +85,14 @@ class LevelSystem:
                 operator(self._apply),
                 (right / sizes).ravel(),
                 rtol=TOLERANCE / np.sqrt(len(sizes)),
-                maxiter=ITERATIONS,
+                maxiter=self.patience,
                 M=operator(self.preconditioner),
             )
             if not failed or (stronger := next(self.preconditioners, None)) is None:
                 # The refinement around this decides whether a failure is good enough.
                 solution: Floats = result.reshape(right.shape) * sizes
                 return solution
-            self.preconditioner = stronger
+            self.preconditioner, self.patience = stronger, ITERATIONS
 
     def _preconditioners(self) -> Iterator[Callable[[Floats], Floats]]:
         """Each costs more than the last, and copes with a more weakly connected panel."""
