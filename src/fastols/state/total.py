@@ -3,8 +3,14 @@
 from collections.abc import Callable, Iterable
 from typing import Generic, Protocol, Self, TypeVar
 
+import numpy as np
+
 from fastols.batch import Batch
 from fastols.parallel import Source, stream
+
+# glibc keeps spare heap up to twice the largest block yet freed (see mallopt(3)). With too little,
+# each batch's arrays go back to the system and come again as fresh pages. So free one, untouched.
+np.empty(2**24, np.uint8)
 
 
 class Mergeable(Protocol):
