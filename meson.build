@@ -60,7 +60,7 @@ py.extension_module(
   link_with: tiles, subdir: 'fastols/kernel', kwargs: common,
 )
 foreach name : [
-  'backlog', 'block', 'check', 'derived', 'keys', 'linalg', 'moments', 'pack', 'pairs',
+  'backlog', 'block', 'check', 'derived', 'keys', 'linalg', 'moments', 'nulls', 'pack', 'pairs',
   'products', 'rowwise', 'scatter', 'scratch', 'shuffle', 'sparse', 'text',
 ]
   py.extension_module(

@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 from fastols.kernel.isa cimport prefetch
 
@@ -36,6 +36,15 @@ cdef Span span_of(Rows rows, const int64_t[::1] index) noexcept
 
 cdef inline Span part_of(Span span, int64_t start, int64_t most) noexcept nogil:
     return Span(span.index, span.first + start, max(0, min(most, span.count - start)))
+
+
+cdef inline uint64_t null_bits(const uint8_t* valid, int64_t bit, int64_t count) noexcept nogil:
+    """Up to 56 bits of a validity bitmap, inverted."""
+    cdef uint64_t word = 0
+    cdef int64_t byte
+    for byte in range(((bit & 7) + count + 7) >> 3):
+        word |= <uint64_t>valid[(bit >> 3) + byte] << 8 * byte
+    return ~word >> (bit & 7) & ((<uint64_t>1 << count) - 1)
 
 
 cdef inline void fetch(const char* stretch, int64_t rows) noexcept nogil:

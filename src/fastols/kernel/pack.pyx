@@ -149,7 +149,7 @@ cdef void mark_nulls(const uint8_t* valid, int64_t first, const int64_t* index, 
                      double* out) noexcept nogil:
     # Nulls come at random, so a branch on each bit would often be mispredicted.
     cdef double[2] added = [NAN, -0.0]
-    cdef int64_t i = 0, bit, byte, count
+    cdef int64_t i = 0, bit, count
     cdef uint64_t word
     if index:
         for i in range(n):
@@ -157,10 +157,8 @@ cdef void mark_nulls(const uint8_t* valid, int64_t first, const int64_t* index, 
             out[i] += added[valid[bit >> 3] >> (bit & 7) & 1]
         return
     while i < n:
-        bit, count, word = first + i, min(56, n - i), 0
-        for byte in range(((bit & 7) + count + 7) >> 3):
-            word |= <uint64_t>valid[(bit >> 3) + byte] << 8 * byte
-        word = ~word >> (bit & 7) & ((<uint64_t>1 << count) - 1)
+        count = min(56, n - i)
+        word = null_bits(valid, first + i, count)
         while word:
             out[i + trailing_zeros(word)] = NAN
             word &= word - 1
@@ -199,7 +197,7 @@ cdef void convert(const Panel* panel, const char* x, const int64_t* index, int64
 cdef inline void gather(number value, const char* x, int64_t stride, const int64_t* index,
                         int64_t n, double* out) noexcept nogil:
     # `value` only selects the type. memcpy, because a field of a record may be unaligned.
-    cdef int64_t i, k, done = 0
+    cdef int64_t i, k, ahead, done = 0
     # Contiguous columns get loops that the compiler can vectorise, or at least unroll.
     if stride == sizeof(number) and not index:
         done = n
@@ -208,7 +206,11 @@ cdef inline void gather(number value, const char* x, int64_t stride, const int64
             out[i] = <double>value
     elif stride == sizeof(number):
         done = n & ~7
+        # Where rows were only left out, the next block begins about this far on.
+        ahead = (index[n - 1] - index[0]) * stride if done else 0
         for i in range(0, done, 8):
+            prefetch(x + index[i] * stride + ahead)
+            prefetch(x + index[i + 4] * stride + ahead)
             for k in range(8):
                 memcpy(&value, x + index[i + k] * sizeof(number), sizeof(number))
                 out[i + k] = <double>value

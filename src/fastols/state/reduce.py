@@ -4,7 +4,7 @@ from fastols.batch import Batch
 from fastols.errors import DataError
 from fastols.levels import Levels
 from fastols.state.plan import plan
-from fastols.state.screen import count_blanks, has_fractions, screen
+from fastols.state.screen import count_blanks, has_fractions, only_nulls, screen
 from fastols.state.state import State
 from fastols.state.tabulate import tabulate
 
@@ -20,10 +20,10 @@ def reduce_batch(batch: Batch, drop: bool) -> State:
     suspect = any(key.codes.min(initial=0) < 0 for key in batch.keys.values()) or (
         model.frequency and batch.weights is not None and has_fractions(batch.weights)
     )
-    if suspect or not tabulate(state, batch, None, plan(model)):
-        used, dropped = screen(batch, drop)
+    if (nulls := only_nulls(batch)) or suspect or not tabulate(state, batch, None, plan(model)):
+        used, dropped = screen(batch, drop, nulls)
         if len(dropped):
-            state.dropped = count_blanks(batch, dropped)
+            state.dropped = count_blanks(batch, dropped, nulls)
         if not tabulate(state, batch, used, plan(model)):
             raise DataError(
                 f"from {batch.place.describe(0)}: the weighted squares are too large for float64. "

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from fastols.batch import Array, Batch, Block, Coded, Floats, Index, Sparse
 from fastols.errors import DataError
 from fastols.kernel import rowwise
+from fastols.kernel.nulls import find_nulls, split_rows
 from fastols.kernel.pack import Rows
 from fastols.levels import encode
 from fastols.state import sparse
@@ -20,24 +21,31 @@ from fastols.state.tabulate import tabulate
 SMALLEST_WEIGHT = np.finfo(float).smallest_normal
 
 
-def screen(batch: Batch, drop: bool) -> tuple[Index, Index]:
+class Nulls(NamedTuple):
+    rows: Array  # whether each has one
+    counts: Index  # in each column
+
+
+def only_nulls(batch: Batch) -> Nulls | None:
+    """Where nulls are all that is wrong, their bitmaps say so far sooner than the values."""
+    blocks = batch.blocks
+    if tuple not in map(type, blocks) or len(blocks) != len(batch.model.columns):
+        return None
+    found = None if isinstance(blocks[0], Sparse) else find_nulls(Rows(blocks), rowwise.LARGEST)
+    return None if found is None else Nulls(*found)
+
+
+def screen(batch: Batch, drop: bool, nulls: Nulls | None = None) -> tuple[Index, Index]:
     """The rows to fit and the rows with missing values. Rows of weight zero are in neither."""
-    # Where nulls are all that can be wrong, their bitmaps say so far sooner than the values.
-    nullable = [block for block in batch.blocks if isinstance(block, tuple)]
-    if nullable and all(map(_is_tame, batch.blocks)):
-        nulls = reduce(np.bitwise_or, map(_nulls, nullable))
-        missing = np.unpackbits(nulls, count=batch.rows, bitorder="little").view(bool)
-    else:
-        missing = refuse_infinite(batch) != 0
+    missing = nulls.rows if nulls else refuse_infinite(batch) != 0
     for column in batch.keys.values():
-        missing |= column.codes < 0
-    weighty = True
+        missing = missing | (column.codes < 0)
+    weights = None
     if batch.weights is not None:
         weights = rowwise.read(Rows([batch.weights]))[0]
         _check_weights(batch, weights)
-        missing |= np.isnan(weights)
-        weighty = weights >= SMALLEST_WEIGHT
-    dropped = np.flatnonzero(missing)
+        missing = missing | np.isnan(weights)
+    used, dropped = split_rows(missing.view(np.uint8))
     if len(dropped) and not drop:
         lacking = np.flatnonzero(sparse.read(blanks(batch, dropped[:1]), np.zeros(1, np.int64)))
         keys = (name for name, column in batch.keys.items() if column.codes[dropped[0]] < 0)
@@ -46,7 +54,7 @@ def screen(batch: Batch, drop: bool) -> tuple[Index, Index]:
             f"{batch.place.describe(dropped[0])}, column {name!r}: a missing value (NaN or null). "
             'missing="drop" leaves such rows out.'
         )
-    return np.flatnonzero(~missing & weighty), dropped
+    return used if weights is None else used[(weights >= SMALLEST_WEIGHT)[used]], dropped
 
 
 def refuse_infinite(batch: Batch) -> Array:
@@ -76,12 +84,13 @@ def has_fractions(weights: Block) -> bool:
     return values.dtype.kind == "f" and not np.array_equal(values, np.rint(values))
 
 
-def count_blanks(batch: Batch, dropped: Index) -> Table:
+def count_blanks(batch: Batch, dropped: Index, nulls: Nulls | None = None) -> Table:
     """For each group, the sums of [1, whether each input is missing] over the dropped rows."""
     model, inputs = batch.model, _inputs(batch)
     if not model.by and not isinstance(inputs[0], Sparse):
         table = Table.zeros(NO_KEY, len(model.inputs) + 1, products=False)
-        counts = [_count_blank(column, dropped) for column in inputs]
+        known = dict(zip(map(id, batch.blocks), nulls.counts, strict=True)) if nulls else {}
+        counts = [known[id(c)] if id(c) in known else _count_blank(c, dropped) for c in inputs]
         table.tally[0, 0] = table.sums[0, 0, 0] = len(dropped)
         table.sums[0, 0, 1:] = np.hstack(counts)
         return table
@@ -115,9 +124,7 @@ def _inputs(batch: Batch) -> Sequence[Block | Coded]:
     return [*batch.blocks, weights, *(batch.keys[name] for name in batch.model.by)]
 
 
-def _count_blank(column: Block | Coded, dropped: Index) -> Array | int:
-    if isinstance(column, tuple) and not isinstance(column, Coded) and _has_no_nan(column[0]):
-        return int(np.bitwise_count(_nulls(column)).sum())
+def _count_blank(column: Block | Coded, dropped: Index) -> Array:
     blank = np.asarray(_blank(column, dropped))
     return np.array([np.count_nonzero(flags) for flags in np.atleast_2d(blank.T)])
 
@@ -129,33 +136,6 @@ def _blank(column: Block | Coded, rows: Index) -> Block:
         some = sparse.tidy(sparse.from_scipy(sparse.to_scipy(column)[rows], column))
         return replace(some, data=np.isnan(some.data).astype(float))
     return np.isnan(rowwise.read(Rows([column]), rows)).T
-
-
-def _has_no_nan(values: Array) -> bool:
-    return not np.isnan(values.max())
-
-
-def _is_tame(block: Block) -> bool:
-    """Whether no value is NaN or too large, not even one under a null."""
-    values = block[0] if isinstance(block, tuple) else block
-    if isinstance(values, Sparse):
-        return False
-    return all(
-        abs(float(end)) <= rowwise.LARGEST for end in (values.min(initial=0), values.max(initial=0))
-    )
-
-
-def _nulls(block: tuple[Array, Array, int]) -> Array:
-    """A bit for each row, set where it is null."""
-    values, bitmap, offset = block
-    (start, skip), rows = divmod(offset, 8), len(values)
-    valid = bitmap[start : start + (skip + rows + 7) // 8]
-    if skip:
-        bits = np.unpackbits(valid, count=skip + rows, bitorder="little")
-        valid = np.packbits(bits[skip:], bitorder="little")
-    nulls = ~valid
-    nulls[-1] &= 0xFF >> (-rows % 8)
-    return nulls
 
 
 def _check_weights(batch: Batch, weights: Floats) -> None:
