@@ -43,6 +43,17 @@ def polars_frame(data: Tabular) -> Any:
     return pl.from_arrow(data.load())
 
 
+def tiny_frames(data: Tabular, kind: str, rows: int = 100) -> list[Any]:
+    import pandas as pd
+    import polars as pl
+
+    makers: dict[str, Any] = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "dicts": dict}
+    make, table = makers.get(kind, pa.record_batch), data.load()
+    columns = {name: np.asarray(table[name]) for name in data.model.used}
+    starts = range(0, len(table), rows)
+    return [make({name: v[i : i + rows].copy() for name, v in columns.items()}) for i in starts]
+
+
 def slopes(model: Model, names: Iterable[str], params: Iterable[float]) -> list[float]:
     by_name = dict(zip(names, params, strict=True))
     return [by_name[term] for term in model.terms]
@@ -111,6 +122,41 @@ def fit_batches(model: Model, batches: Iterable[Any], levels: dict[str, Any]) ->
         return np.array([*columns, np.ones(len(batch))]).T, np.asarray(batch[model.response])
 
     return normal_equations(map(design, batches))[: len(model.terms)]
+
+
+def fit_matrices(matrices: Iterable[Any]) -> Floats:
+    """The slopes, from rows of [y, X]. Sums stand in for a column of ones, to spare a copy."""
+    gram: Any = 0
+    sums: Any = 0
+    count = 0
+    for rows in matrices:
+        gram += rows.T @ rows
+        sums += np.ones(len(rows)) @ rows
+        count += len(rows)
+    gram -= np.outer(sums, sums / count)
+    return solve_gram(gram[1:, 1:], gram[1:, 0])
+
+
+def loop_over_frames(data: Tabular, kind: str) -> Run:
+    """The quickest loop: it trusts that every frame has the same columns in the same order."""
+    frames = tiny_frames(data, kind)
+    convert: Callable[[Any], Any] = {
+        "dicts": lambda frame: np.array(list(frame.values())).T,
+        "arrow": lambda frame: np.asarray(frame.to_tensor()),
+    }.get(kind, lambda frame: frame.to_numpy())
+    return lambda: fit_matrices(map(convert, frames))
+
+
+def frame_to_numpy(data: Tabular, source: Source) -> Run:
+    frame = source(data)
+    return lambda: fit_matrices([frame.to_numpy()])
+
+
+def polars_to_numpy(data: Tabular) -> Run:
+    import polars as pl
+
+    paths, used = data.paths(), data.model.used
+    return lambda: fit_matrices([pl.read_parquet(paths, columns=used).to_numpy()])
 
 
 def pyarrow_batches(data: Tabular) -> Run:
@@ -249,12 +295,23 @@ def fastols_with(name: str = "fastols", **options: Any) -> Contender:
     return Contender(name, partial(fastols_ols, **options))
 
 
+def on_tiny_frames(kind: str) -> tuple[Contender, Contender]:
+    loop = Contender("loop + numpy", partial(loop_over_frames, kind=kind))
+    return fastols_with(source=partial(tiny_frames, kind=kind)), loop
+
+
+def on_frame(source: Source) -> tuple[Contender, Contender]:
+    peer = Contender("to_numpy + numpy", partial(frame_to_numpy, source=source))
+    return fastols_with(source=source), peer
+
+
 FASTOLS = fastols_with()
 FASTOLS_ON_ARRAYS = Contender("fastols on arrays", fastols_on_arrays)
 FASTOLS_PREDICT = Contender("fastols", fastols_predict)
 FASTOLS_COMMAND = Contender("fastols", fastols_command, external=True)
 PYARROW_BATCHES = Contender("pyarrow batches + numpy", pyarrow_batches)
 PYARROW_DECODE = Contender("decoding alone", pyarrow_decode)
+POLARS_NUMPY = Contender("polars + numpy", polars_to_numpy)
 POLARS_SUMS = Contender("polars sums", polars_sums)
 PANDAS_CHUNKS = Contender("pandas chunks + numpy", pandas_chunks)
 POLARS_BATCHES = Contender("polars batches + numpy", polars_batches)

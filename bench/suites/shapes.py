@@ -34,6 +34,7 @@ SMALL = Matrix(10_000, 10)
 SMALL_CSV = Table(1000, 5, files=1, suffix="csv")
 TINY_CSV = Table(50_000, 5, files=500, suffix="csv")
 LARGE_CSV = Table(10_000_000, 10, files=1, suffix="csv")
+WIDE = Table(20_000, 500, files=1)
 FRAME = t.fastols_with(source=t.polars_frame)
 
 CASES = [
@@ -52,6 +53,13 @@ CASES = [
     race("command-csv-1GB", LARGE_CSV, t.FASTOLS_COMMAND, t.POLARS_COMMAND),
     race("small-frame", Table(1000, 5, files=1), FRAME, g.POLARS_OLS, g.POLARS_DS),
     race("large-frame", Table(3_000_000, 20), FRAME, g.POLARS_OLS, g.POLARS_DS),
+    *(
+        race(f"tiny-frames-{kind}", Table(100_000, 5, files=1), *t.on_tiny_frames(kind))
+        for kind in ("pandas", "polars", "arrow", "dicts")
+    ),
+    race("wide-frame-pandas", WIDE, *t.on_frame(t.pandas_frame)),
+    race("wide-frame-polars", WIDE, *t.on_frame(t.polars_frame)),
+    race("wide-parquet", WIDE, t.FASTOLS, t.POLARS_NUMPY, t.PYARROW_BATCHES),
     race(
         "groups-of-30",
         Table(1_500_000, 2, levels=50_000, role="by"),

@@ -1,7 +1,9 @@
 """Some rows of a model's columns, as they lie in memory: what every source yields."""
 
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -53,6 +55,41 @@ class Place(NamedTuple):
 
     def describe(self, row: int) -> str:
         return f"{self.unit} {self.first + row}{self.source and ' of '}{self.source}"
+
+
+class Joined(Place):
+    """The place of rows from several files or chunks. `first` counts from the first of them."""
+
+    starts: Sequence[int]  # of each part
+    part: Callable[[int], Place]  # on demand, as a place costs more than a chunk of ten rows does
+
+    @classmethod
+    def of(cls, parts: Sequence[tuple[Place, int]], start: int = 0) -> "Joined":
+        """From the place and the rows of each part."""
+        places, rows = zip(*parts, strict=True)
+        return cls._with([0, *accumulate(rows[:-1])], places.__getitem__, start)
+
+    @classmethod
+    def chunks(cls, number: int, starts: Sequence[int], start: int = 0) -> "Joined":
+        """For the chunks of a stream, from that number on."""
+        return cls._with(starts, lambda k: Place(source=f"chunk {number + k}"), start)
+
+    @classmethod
+    def _with(cls, starts: Sequence[int], part: Callable[[int], Place], start: int) -> "Joined":
+        place = cls(start, part(0).source)
+        place.starts, place.part = starts, part
+        return place
+
+    def describe(self, row: int) -> str:
+        k = bisect_right(self.starts, row := self.first + row) - 1
+        return self.part(k).describe(row - self.starts[k])
+
+
+def parts_of(place: Place, rows: int) -> list[tuple[Place, int]]:
+    """The place and the rows of each file or chunk, among rows that have not been cut since."""
+    if not isinstance(place, Joined):
+        return [(place, rows)]
+    return [(place.part(k), b - a) for k, (a, b) in enumerate(pairwise([*place.starts, rows]))]
 
 
 @dataclass(slots=True)

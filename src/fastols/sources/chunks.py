@@ -1,22 +1,10 @@
 """Joining the small chunks of a stream, so that each row can still be traced to its own."""
 
-from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from fastols.batch import Place
+from fastols.batch import Joined, Place
 from fastols.kernel.backlog import Backlog
-
-
-class Joined(Place):
-    """The place of rows from several chunks."""
-
-    number: int  # of the first chunk
-    starts: list[int]
-
-    def describe(self, row: int) -> str:
-        chunk = bisect_right(self.starts, row := self.first + row) - 1
-        return f"row {row - self.starts[chunk]} of chunk {self.number + chunk}"
 
 
 def within(whole: Place, start: int, first: int) -> Place:
@@ -42,7 +30,7 @@ def joined(chunks: Iterable[Any]) -> Iterator[tuple[Any, Place]]:
             if backlog.add(chunk):
                 starts.append(start)
                 continue
-            yield backlog.joined(), _place(number, starts)
+            yield backlog.joined(), Joined.chunks(number - len(starts), starts)
             backlog = backlog.emptied()
         if (backlog and backlog.add(chunk)) or (
             (backlog := Backlog.like(chunk, drop=True, frequency=False)) and backlog.add(chunk)
@@ -52,10 +40,4 @@ def joined(chunks: Iterable[Any]) -> Iterator[tuple[Any, Place]]:
             starts = []
             yield chunk, Place(source=f"chunk {number}")
     if backlog and starts:
-        yield backlog.joined(), _place(number + 1, starts)
-
-
-def _place(after: int, starts: list[int]) -> Joined:
-    place = Joined(source=f"chunk {after - len(starts)}")
-    place.number, place.starts = after - len(starts), starts
-    return place
+        yield backlog.joined(), Joined.chunks(number + 1 - len(starts), starts)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastols.batch import Batch, Index
+from fastols.batch import Batch, Index, parts_of
 from fastols.errors import DataError, listing
 from fastols.kernel.keys import KeyIndex
 from fastols.model import Model
@@ -28,8 +28,6 @@ class Intake:
         self.files = [file for file in files if state is None or self._is_due(state, file)]
 
     def reducer(self, reduce: Callable[[Batch], State]) -> Callable[[Batch], State]:
-        from fastols.sources.tables.base import parts_of  # which needs pyarrow
-
         def record(batch: Batch) -> State:
             if batch.model.by:
                 return self._record_keys(reduce(batch), self._paths[batch.place.source])

@@ -18,7 +18,7 @@ def open_table(
     """Choose the reader for `data`. Files are listed, but no row is read."""
     paths = data if isinstance(data, list | tuple | set | frozenset) else [data]
     if not (paths and all(isinstance(path, str | os.PathLike) for path in paths)):
-        from fastols.sources.tables.frames import open_frames
+        from fastols.sources.tables.iterables import open_frames
 
         return open_frames(data)
 

@@ -26,29 +26,6 @@ class Chunk(NamedTuple):
     place: Place
 
 
-class Joined(Place):
-    """The place of rows from several files."""
-
-    parts: list[tuple[Place, int]]  # each with its rows
-
-    @classmethod
-    def of(cls, parts: list[tuple[Place, int]], start: int = 0) -> "Joined":
-        place = cls(start, *parts[0][0][1:])
-        place.parts = parts
-        return place
-
-    def describe(self, row: int) -> str:
-        for place, rows in self.parts[:-1]:
-            if row < rows:
-                return place.describe(row)
-            row -= rows
-        return self.parts[-1][0].describe(row)
-
-
-def parts_of(place: Place, rows: int) -> list[tuple[Place, int]]:
-    return place.parts if isinstance(place, Joined) else [(place, rows)]
-
-
 class DataFile(Protocol):
     @property
     def path(self) -> str:

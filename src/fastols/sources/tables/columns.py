@@ -57,7 +57,7 @@ def pandas_categoricals(schema: pa.Schema) -> set[str]:
 
 def with_order(column: pa.Array, ordered: bool) -> pa.Array:
     """Mark whether the order of a dictionary's values is the user's."""
-    if not pa.types.is_dictionary(column.type) or column.type.ordered == ordered:
+    if not isinstance(column, pa.DictionaryArray) or column.type.ordered == ordered:
         return column
     return pa.DictionaryArray.from_arrays(
         column.indices, column.dictionary, ordered=ordered, safe=False

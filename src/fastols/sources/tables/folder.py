@@ -7,16 +7,16 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import chain, groupby
 from operator import attrgetter
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from fastols.batch import Place
+from fastols.batch import Place, parts_of
 from fastols.errors import DataError
 from fastols.machine import default_threads
 from fastols.parallel import Piece, Source
-from fastols.sources.tables.base import Chunk, DataFile, parts_of
+from fastols.sources.tables.base import Chunk, DataFile
 from fastols.sources.tables.columns import fold, from_numpy, from_strings, without
 from fastols.sources.tables.files import File
 from fastols.sources.tables.joining import (
@@ -28,6 +28,8 @@ from fastols.sources.tables.joining import (
     starting,
 )
 from fastols.sources.tables.reader import Reader, Request, ahead, bundles, ready
+
+T = TypeVar("T")
 
 
 class Folder(Reader):
@@ -126,21 +128,22 @@ class Folder(Reader):
     def _pieces(
         self,
         request: Request,
-        decode: Callable[[File, int], pa.Table | None],
+        fetch: Callable[[list[File]], Iterable[T]],
+        decode: Callable[[T, int], pa.Table | None],
         cut: Callable[[File, int], Iterable[Piece[Chunk]]],
     ) -> Iterator[Piece[Chunk]]:
         """Small files decoded whole and joined, and the others cut into pieces.
 
-        `decode` is told the most rows that it may hold, and can decline. `cut` is told the rows
-        that came before.
+        `fetch` makes a handful of files ready for `decode`, which is told the most rows that it may
+        hold, and can decline. `cut` is told the rows that came before.
         """
 
         def attempt(files: list[File]) -> list[Chunk | File]:
             done: list[Chunk | File] = []
             tables: list[Placed] = []
             room = 2 * request.chunk_rows
-            for file in files:
-                if (table := decode(file, room)) is None:
+            for file, fetched in zip(files, fetch(files), strict=True):
+                if (table := decode(fetched, room)) is None:
                     done += [*finish(tables), file]
                     tables.clear()
                 else:

@@ -1,4 +1,4 @@
-"""Frames in memory, lazy queries, and iterables of either."""
+"""Frames in memory, and lazy queries."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
@@ -13,7 +13,7 @@ from fastols.batch import Array, Place
 from fastols.errors import DataError, InputTypeError, counted
 from fastols.parallel import Piece, Source
 from fastols.sources.arrays import PIECE_BYTES, bounds
-from fastols.sources.tables.base import Chunk, NoChunks
+from fastols.sources.tables.base import Chunk
 from fastols.sources.tables.columns import from_numpy, pandas_categoricals, with_order
 from fastols.sources.tables.queries import Query, is_a, query_of
 from fastols.sources.tables.reader import Reader, Request, bundles
@@ -21,24 +21,14 @@ from fastols.sources.tables.reader import Reader, Request, bundles
 _Column: TypeAlias = Array | pa.Array | pa.ChunkedArray
 
 _SAMPLE = 2**16
+_MANY = 8  # columns, which pandas takes as long to hand over as to say whether it has a matrix
 
 
-def open_frames(data: Any) -> Reader:
-    if frame := _open_frame(data):
-        return frame
-    if callable(data) or (isinstance(data, Iterable) and not isinstance(data, bytes | np.ndarray)):
-        if hasattr(data, "read") or hasattr(data, "iloc"):
-            raise _not_a_table("data", data)
-        return Frames(data)
-    raise _not_a_table("data", data)
-
-
-def _open_frame(data: Any, source: str = "") -> "Frame | Stream | None":
+def open_frame(data: Any, source: str = "") -> "Frame | Stream | None":
     if isinstance(data, pa.Table | pa.RecordBatch):
         return Frame.of(data, source)
     if is_a(data, "pandas", "DataFrame"):
-        keys = list(data.columns)  # any that is used is unique, and `iloc` is slower
-        return Frame(list(map(str, keys)), lambda j: data[keys[j]], len(data), source)
+        return _pandas_frame(data, source)
     if is_a(data, "polars", "DataFrame"):
         return Frame(
             data.columns, lambda j: pa.chunked_array(data.to_series(j)), data.height, source
@@ -51,7 +41,28 @@ def _open_frame(data: Any, source: str = "") -> "Frame | Stream | None":
     return query and Stream(query, source)
 
 
-def _not_a_table(what: str, data: Any) -> InputTypeError:
+def _pandas_frame(data: Any, source: str) -> "Frame":
+    keys = data.columns.tolist()  # any that is used is unique, and `iloc` is slower
+    asked, matrix = 0, None
+
+    def get(j: int) -> Any:
+        nonlocal asked, matrix
+        if (asked := asked + 1) == _MANY and is_view(data.iloc[:1].to_numpy()):
+            matrix = data.to_numpy()
+        return data[keys[j]] if matrix is None else matrix[:, j]
+
+    return Frame(list(map(str, keys)), get, len(data), source)
+
+
+def is_view(matrix: Array) -> bool:
+    """Whether `to_numpy` gave a pandas frame's own numbers, which it marks as read-only.
+
+    It marks a lone column even if it had to convert it.
+    """
+    return not matrix.flags.writeable and matrix.dtype.kind in "fiu" and matrix.shape[1] > 1
+
+
+def not_a_table(what: str, data: Any) -> InputTypeError:
     hint = "Pass the path of a file, a frame, a dict of columns, or an iterable of frames."
     if isinstance(data, str | PathLike):
         hint = "Pass paths as a list of their own, such as sorted(paths)."
@@ -117,7 +128,8 @@ class Frame(Reader):
         run = self.cut(request, 0, 0)
         return Source(lambda: [run], sum(piece.rows for piece in run))
 
-    def cut(self, request: Request, start: int, first: int) -> list[Piece[Chunk]]:
+    def _select(self, request: Request) -> tuple[list[_Column], list[int], int]:
+        """The columns, which of them have a declared order, and their rows."""
         positions = request.positions(self._names, self.title)
         columns = [self._column(j) for j in positions]
         ordered = [k for k, j in enumerate(positions) if self._names[j] in self._declared]
@@ -130,6 +142,17 @@ class Frame(Reader):
                     f"in {self.title}, {request.names[0]!r} has {counted(rows, 'row')} "
                     f"but {name!r} has {len(column):,}"
                 )
+        return columns, ordered, rows
+
+    def arrays(self, request: Request, most: int) -> list[pa.Array] | None:
+        """The columns whole, unless they have more than `most` rows."""
+        columns, ordered, rows = self._select(request)
+        if rows > most or len(aligned := _align([_slice(c, 0, rows) for c in columns], rows)) != 1:
+            return None
+        return [with_order(a, True) if j in ordered else a for j, a in enumerate(aligned[0][0])]
+
+    def cut(self, request: Request, start: int, first: int) -> list[Piece[Chunk]]:
+        columns, ordered, rows = self._select(request)
 
         def load(row: int, stop: int) -> Iterator[Chunk]:
             for arrays, size in _align([_slice(c, row, stop) for c in columns], stop - row):
@@ -223,7 +246,7 @@ class Stream(Reader):
 
     def runs(self, request: Request, start: int) -> Iterator[Iterable[Piece[Chunk]]]:
         if self._spent:
-            raise _spent()
+            raise spent()
         self._spent = self.once
         names = [self.names[j] for j in request.positions(self.names, self.title) or [0]]
         batches = self._query.run(list(dict.fromkeys(names)), request.chunk_rows)
@@ -244,82 +267,7 @@ class Stream(Reader):
         yield from cut() if self.once else [chain.from_iterable(cut())]
 
 
-class Frames(Reader):
-    """An iterable of frames, or a function that returns one. Each frame is a run of its own."""
-
-    title = "chunk 0"
-
-    def __init__(self, data: Any) -> None:
-        super().__init__()
-        self._data = data
-        self.once = isinstance(data, Iterator)
-        self._started: Iterator[Frame | Stream] | None = None
-        self._drawn = False
-        self._last: Iterator[Any] | None = None
-
-    def _draw(self) -> Iterator[Frame | Stream]:
-        if self._drawn and self.once:
-            raise _spent()
-        data = self._data
-        if callable(data) and not isinstance(data, Iterable):
-            data = data()
-            if data is self._last is not None:
-                raise _spent()
-            self._last = data if isinstance(data, Iterator) else None
-        self._drawn = True
-        if frame := _open_frame(data):
-            yield frame
-            return
-        if isinstance(data, str) or not isinstance(data, Iterable):
-            raise _not_a_table("what the function returned", data)
-        for number, item in enumerate(data):
-            if not (frame := _open_frame(item, f"chunk {number}")):
-                raise _not_a_table(f"chunk {number}", item)
-            yield frame
-
-    @cached_property
-    def _first(self) -> Frame | Stream:
-        """The first frame with rows, as an empty one may have no types. `read` gets it too."""
-        frames, first = self._draw(), None
-        for frame in frames:
-            first = frame if frame.names or first is None else first
-            if frame.names and not (isinstance(frame, Frame) and frame.is_empty()):
-                break
-        if first is None:
-            raise NoChunks("there are no rows: the iterable of frames is empty, or was used up")
-        self._started = chain([first], frames)
-        return first
-
-    @property
-    def names(self) -> Sequence[str]:
-        return self._first.names
-
-    def _type(self, name: str) -> pa.DataType:
-        return self._first._type(name)
-
-    def _sample(self, name: str) -> tuple[pa.Array, Place] | None:
-        return self._first._sample(name)
-
-    def _read(self, request: Request) -> Source[Chunk]:
-        def runs() -> Iterator[Iterable[Piece[Chunk]]]:
-            frames, self._started = self._started or self._draw(), None
-            rows = 0
-
-            def count(piece: Piece[Chunk]) -> Piece[Chunk]:
-                nonlocal rows
-                rows += piece.rows
-                return piece
-
-            for frame in frames:
-                if isinstance(frame, Stream):
-                    yield from (map(count, run) for run in frame.runs(request, rows))
-                elif not frame.is_empty():
-                    yield list(map(count, frame.cut(request, rows, 0)))
-
-        return Source(runs, once=self.once)
-
-
-def _spent() -> DataError:
+def spent() -> DataError:
     return DataError(
         "these frames can be read only once. Pass a list, or a function that makes them afresh."
     )

@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 import pyarrow as pa
 
-from fastols.batch import Place
-from fastols.sources.tables.base import Chunk, Joined, parts_of
+from fastols.batch import Joined, Place, parts_of
+from fastols.sources.tables.base import Chunk
 from fastols.sources.tables.columns import whole
 from fastols.sources.tables.reader import Request
 
@@ -36,14 +36,14 @@ def chunk_of(table: pa.Table, place: Place, request: Request) -> Chunk | None:
     positions = request.positions(table.column_names, place.source)
     for name, j in zip(request.names, positions, strict=True):
         if isinstance((column := table.column(j)).type, pa.DictionaryType):
-            if not _is_sorted_text(column):
+            if not is_sorted_text(column):
                 return None
             column = column.cast(column.type.value_type)
         columns[name] = whole(column)
     return Chunk(columns, table.num_rows, place)
 
 
-def _is_sorted_text(column: pa.ChunkedArray) -> bool:
+def is_sorted_text(column: pa.ChunkedArray) -> bool:
     if column.type.value_type not in (pa.string(), pa.large_string()):
         return False
     distinct = (values for values, _ in groupby(chunk.dictionary for chunk in column.chunks))

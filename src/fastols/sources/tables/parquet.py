@@ -1,6 +1,6 @@
 """Parquet and Arrow files."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fastols.batch import Place
+from fastols.errors import DataError
 from fastols.parallel import Piece, Source
 from fastols.sources.tables.base import Chunk
 from fastols.sources.tables.columns import is_text, pandas_categoricals, with_order
@@ -18,6 +19,9 @@ from fastols.sources.tables.reader import Request, bundles, join, ready
 
 # A prediction holds a piece's output, so a row group with more values than this is split.
 _PIECE_VALUES = 2**21
+# Rows of a group that is decoded whole: reading in batches would hold two copies of a page of each
+# column, which is more.
+_WHOLE = 2**15
 _FOOTER_BYTES = 2**22  # kept from counting the rows until reading them; they grow tenfold parsed
 
 
@@ -31,7 +35,7 @@ class _Plan(NamedTuple):
     ordered: set[str]
 
     def chunks(
-        self, groups: Iterable[int], rows: int, place: Place, threads: bool = False
+        self, groups: Sequence[int], rows: int, place: Place, threads: bool = False
     ) -> Iterator[Chunk]:
         with self.file.open() as stream:
             # By default the reader buffers whole column chunks, and keeps them. Of a page that is
@@ -46,7 +50,11 @@ class _Plan(NamedTuple):
             )
             start, source, first = place.start, place.source, place.first
             names = list(dict.fromkeys(self.columns.values()))
-            for batch in reader.iter_batches(rows, groups, names, use_threads=threads):
+            if names and len(groups) == 1 and self.footer.row_group(groups[0]).num_rows <= _WHOLE:
+                batches = reader.read_row_groups(groups, names, threads).to_batches(rows)
+            else:
+                batches = reader.iter_batches(rows, groups, names, use_threads=threads)
+            for batch in batches:
                 columns = {
                     name: with_order(batch.column(stored), stored in self.ordered)
                     for name, stored in self.columns.items()
@@ -58,15 +66,17 @@ class _Plan(NamedTuple):
 class ParquetTable(Folder):
     def __init__(self, files: list[File], threads: int | None) -> None:
         super().__init__(files, threads)
-        self._unread: dict[File, pq.ParquetReader] = {}  # the first, if small, until it is read
+        self._unread: dict[File, pq.ParquetFile] = {}  # the first, if small, until it is read
+        self._footers: dict[File, pq.FileMetaData] = {}  # or else its footer
 
     @cached_property
     def _schema(self) -> pa.Schema:
         file = self._listed[0]
-        if file.small and (reader := _open_small(file)):
+        if file.small and (reader := _open_small(_contents(file))):
             self._unread[file] = reader
             return reader.schema_arrow
-        return _footer(file).schema.to_arrow_schema()
+        self._footers[file] = _footer(file)
+        return self._footers[file].schema.to_arrow_schema()
 
     @property
     def _stored(self) -> Sequence[str]:
@@ -96,7 +106,7 @@ class ParquetTable(Folder):
         if 2 * sum(f.size for f in self._files if f.small) <= sum(f.size for f in self._files):
             rows = held = 0
             for file in self._files:
-                footer = _footer(file)
+                footer = self._footers.pop(file, None) or _footer(file)
                 rows, held = rows + footer.num_rows, held + footer.serialized_size
                 if held <= _FOOTER_BYTES:
                     footers[file] = footer
@@ -106,29 +116,13 @@ class ParquetTable(Folder):
             if footer.num_rows:
                 yield from self._cut(_plan(file, footer, request), request, start)
 
-        decode = self._small_decoder(request)
-        return Source(lambda: [join(self._pieces(request, decode, cut), request.chunk_rows)], rows)
+        pieces = partial(self._pieces, request, self._fetch, partial(_decode_small, request), cut)
+        return Source(lambda: [join(pieces(), request.chunk_rows)], rows)
 
-    def _small_decoder(self, request: Request) -> Callable[[File, int], pa.Table | None]:
-        """It makes few calls, since after each the threads wait their turn for the GIL."""
-        last: tuple[list[list[str]], list[int]] = [], []  # a file's leaves, and those to read
-
-        def decode(file: File, most: int) -> pa.Table | None:
-            nonlocal last
-            reader = self._unread.pop(file, None) or _open_small(file)
-            if reader is None or not 0 < reader.metadata.num_rows <= most:
-                return None
-            paths, (known, leaves) = reader.column_paths, last
-            if paths != known:
-                names = reader.schema_arrow.names
-                used = {names[j] for j in request.positions(names, file.name)}
-                last = paths, (leaves := [j for j, path in enumerate(paths) if path[0] in used])
-            try:
-                return reader.read_all(leaves, use_threads=False)
-            except (OSError, pa.ArrowException):
-                return None
-
-        return decode
+    def _fetch(self, files: list[File]) -> list[pq.ParquetFile | None]:
+        """A step at a time for all of them, so that the threads seldom want the GIL together."""
+        held = [self._unread.pop(file, None) or _contents(file) for file in files]
+        return [_open_small(item) if isinstance(item, bytes) else item for item in held]
 
     def _cut(self, plan: _Plan, request: Request, start: int) -> Iterator[Piece[Chunk]]:
         sizes = [plan.footer.row_group(j).num_rows for j in range(plan.footer.num_row_groups)]
@@ -138,28 +132,46 @@ class ParquetTable(Folder):
             rows = sum(sizes[j] for j in groups)
             if not rows:
                 continue
-            even = -(-rows // -(-rows // request.chunk_rows))
-            load = partial(plan.chunks, groups, even, Place(start + row, plan.file.name, row))
-            if rows == even or (not lone and rows * (1 + len(request.keep)) <= _PIECE_VALUES):
+            count = -(-rows // request.chunk_rows)
+            if count > 1 and rows <= _WHOLE:  # wide, and in memory all at once anyway
+                count = 2 if lone else 1
+            place = Place(start + row, plan.file.name, row)
+            load = partial(plan.chunks, groups, -(-rows // count), place)
+            if count == 1 or (not lone and rows * (1 + len(request.keep)) <= _PIECE_VALUES):
                 yield Piece(load, rows)
             else:  # it can be decoded only from its start, so here, a column to a thread
                 yield from map(ready, load(self._all_cores))
             row += rows
 
 
-def _open_small(file: File) -> pq.ParquetReader | None:
-    """None if the file has a fault, which reading it like any other will name."""
-    reader = pq.ParquetReader()
+def _contents(file: File) -> bytes:
     try:
-        reader.open(
-            pa.BufferReader(file.read()),
-            pre_buffer=False,
-            page_checksum_verification=True,
-            arrow_extensions_enabled=True,
-        )
+        return file.read()
+    except OSError:
+        return b""
+
+
+def _open_small(data: bytes) -> pq.ParquetFile | None:
+    """None if the file has a fault, which reading it like any other will name."""
+    try:
+        source = pa.BufferReader(data)
+        return pq.ParquetFile(source, pre_buffer=False, page_checksum_verification=True)
     except (OSError, pa.ArrowException):
         return None
-    return reader
+
+
+def _decode_small(request: Request, reader: pq.ParquetFile | None, most: int) -> pa.Table | None:
+    if reader is None or not 0 < reader.metadata.num_rows <= most:
+        return None
+    try:
+        table = reader.read(request.names, use_threads=False)
+        if table.num_columns != len(request.names):  # it spells some of them otherwise
+            names = reader.schema_arrow.names
+            used = {names[j]: None for j in request.positions(names, "")}
+            table = reader.read(list(used), use_threads=False)
+    except (OSError, pa.ArrowException, DataError):
+        return None
+    return table
 
 
 def _footer(file: File) -> pq.FileMetaData:
@@ -252,4 +264,5 @@ class IpcTable(Folder):
                 yield from Frame.of(table, file.name).cut(request, start + row, row)
                 row += len(table)
 
-        return Source(lambda: [join(self._pieces(request, decode, cut), request.chunk_rows)])
+        pieces = partial(self._pieces, request, list, decode, cut)
+        return Source(lambda: [join(pieces(), request.chunk_rows)])

@@ -10,10 +10,10 @@ from typing import Self, TypeVar
 
 import pyarrow as pa
 
-from fastols.batch import Place
+from fastols.batch import Place, parts_of
 from fastols.machine import default_threads
 from fastols.parallel import Piece, Source
-from fastols.sources.tables.base import Chunk, DataFile, parts_of
+from fastols.sources.tables.base import Chunk, DataFile
 from fastols.sources.tables.columns import find, is_text, unique_positions
 from fastols.sources.tables.spelling import refuse_numbers
 
@@ -36,7 +36,9 @@ class Request:
         self.skip_empty, self.apart = skip_empty, apart
         self.names = list(dict.fromkeys([*numbers, *labels, *keep]))
         # Up to 16 MB: a half or a quarter of that measured slower, from the Python on each.
-        self.chunk_rows = min(max(2**21 // (len(self.names) + 1), 2**12), 2**17)
+        # Wide chunks may be larger, since each also pays for a check of width³/3.
+        width = len(self.names) + 1
+        self.chunk_rows = min(max(2**21 // width, min(16 * width, 2**13)), 2**17)
 
     def positions(self, names: Sequence[str], where: str) -> list[int]:
         known, asked = unique_positions(names), self.names

@@ -14,10 +14,10 @@ from typing import Any, TypeAlias
 
 import pyarrow as pa
 
-from fastols.batch import Place
+from fastols.batch import Joined, Place
 from fastols.errors import DataError
 from fastols.parallel import Piece, Source
-from fastols.sources.tables.base import Chunk, Joined
+from fastols.sources.tables.base import Chunk
 from fastols.sources.tables.columns import find
 from fastols.sources.tables.csv import cells
 from fastols.sources.tables.csv.blocks import Block, read_blocks
