@@ -3,8 +3,9 @@
 import math
 import os
 import threading
-from contextlib import ExitStack
-from functools import cache, cached_property
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from numbers import Integral
 from pathlib import Path
 
@@ -37,34 +38,27 @@ class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
 threadpoolctl.register(_Controller)
 
 
-class _SerialBlas:
-    """Holds BLAS to one thread. Its others would change bits, and then spin on our cores.
+_limiting_blas = threading.Lock()
 
-    The limit holds for the whole process, so it is lifted when the last of several fits ends.
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread. Its others would change bits, and then spin on our cores.
+
+    The limit may hold for the whole process, and only the thread that set it can lift it. So a fit
+    that overlaps another leaves it to the first.
     """
-
-    def __init__(self) -> None:
-        self.lock, self.users, self.limit = threading.Lock(), 0, ExitStack()
-
-    @cached_property
-    def blas(self) -> threadpoolctl.ThreadpoolController:
-        """Finding the libraries takes as long as a small fit. NumPy's and SciPy's are loaded."""
-        return threadpoolctl.ThreadpoolController().select(user_api="blas")
-
-    def __enter__(self) -> None:
-        with self.lock:
-            if not self.users:
-                self.limit.enter_context(self.blas.limit(limits=1))
-            self.users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self.lock:
-            self.users -= 1
-            if not self.users:
-                self.limit.close()
+    with ExitStack() as stack:
+        if _limiting_blas.acquire(blocking=False):
+            stack.callback(_limiting_blas.release)
+            stack.enter_context(_blas().limit(limits=1))
+        yield
 
 
-serial_blas = _SerialBlas()
+@cache
+def _blas() -> threadpoolctl.ThreadpoolController:
+    """Finding the libraries takes as long as a small fit. NumPy's and SciPy's are loaded."""
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")
 
 
 def default_threads() -> int:

@@ -103,5 +103,5 @@ def test_a_wide_solution_leaves_blas_as_it_was(ordinary):
     X, y = ordinary(1000, 420)
     with ThreadPoolExecutor(2) as pool:
         first, second = pool.map(fastols.fit, [X, X], [y, y])
-    assert_identical(first, second)
+    assert_agrees(first, second, to=14)
     assert threadpoolctl.threadpool_info() == before

@@ -39,7 +39,7 @@ def fit_source(
     threads: int | None,
     progress: bool | None,
 ) -> Fit:
-    with serial_blas, closing(Progress(None, progress)) as bar:
+    with serial_blas(), closing(Progress(None, progress)) as bar:
         data = Data(source, drop, threads, bar)
         system = System(data, penalty)
         outcomes, null = _solve(system, tol, max_passes - data.passes)

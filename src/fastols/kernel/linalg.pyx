@@ -94,30 +94,6 @@ cdef inline double resolved(double square, double whole) noexcept nogil:
     return square if square > 1e-32 * whole else 0
 
 
-def subtract_product(double[:, :, ::1] out, const double[:, :] a, const double[:, :, ::1] b):
-    """out -= a' b, where a alone is float64."""
-    cdef int64_t i, k, n = out.shape[2]
-    cdef double work = 0
-    with nogil:
-        for k in range(a.shape[0] if n else 0):
-            for i in range(a.shape[1]):
-                if a[k, i]:
-                    tiles.axpy(n, -a[k, i], 0, &b[k, 0, 0], &b[k, 1, 0], &out[i, 0, 0],
-                               &out[i, 1, 0])
-            breathe(&work, 8.0 * n * a.shape[1])
-
-
-def subtract_sparse_product(double[:, :, ::1] out, const int64_t[:] i, const int64_t[:] j,
-                            const double[:, :] a, const double[:, ::1] b):
-    """out -= A b, where A has the double-double a[k] in row i[k] and column j[k]."""
-    cdef int64_t k, n = out.shape[2]
-    cdef double work = 0
-    with nogil:
-        for k in range(a.shape[0]):
-            tiles.axpy(n, -a[k, 0], -a[k, 1], &b[j[k], 0], NULL, &out[i[k], 0, 0], &out[i[k], 1, 0])
-            breathe(&work, 64.0 * n)
-
-
 def uncentre(double[:, :, :, ::1] vectors, const double[:, ::1] origin):
     """Turn each group's combinations of [1, columns - origin] into ones of [1, columns]."""
     cdef int64_t g, i, m = vectors.shape[3]

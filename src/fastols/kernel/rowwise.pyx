@@ -197,16 +197,3 @@ def arrange(Rows rows, const int64_t[::1] index, const int32_t[::1] key=None, in
                     prefetch(&out[j * m] + 2 * m + 8)
                 memcpy(&out[j * m], across + i * pitch, 8 * m)
     return matrix[: blocks.span.count * m].reshape(-1, m), bounds[: keys + 1]
-
-
-def subtract_rows(double[:, :] matrix, const double[:, ::1] table, const int32_t[::1] key=None):
-    """matrix[i] -= table[key[i]], or table[0] without keys. A negative key is passed over."""
-    cdef int64_t i, j, k = 0, n = matrix.shape[0]
-    cdef bint keyed = key is not None
-    with nogil:
-        for i in range(n):
-            if keyed:
-                k = key[i]
-                prefetch(&table[max(key[min(i + 16, n - 1)], 0), 0])
-            for j in range(matrix.shape[1] if k >= 0 else 0):
-                matrix[i, j] -= table[k, j]

@@ -120,16 +120,6 @@ class Design:
                 group = self.group[part]
                 yield part, np.einsum("ijk,ik->ij", whitener[group], dense - origin[group])
 
-    def within(self) -> Iterator[tuple[slice, Floats]]:
-        """The rows of X less the absorbed effects; some at a time if dummies make them wide."""
-        assert self.linear.effects
-        size = self.coding.size
-        for part, dense in self.dense(16 * _CELLS // size if self.dummies else self.batch.rows):
-            rowwise.subtract_rows(dense[:, 1:], self.linear.effects.origin[None, 1:size])
-            for means, levels in zip(self.linear.level_means, self.absorbed, strict=True):
-                rowwise.subtract_rows(dense[:, 1:], means, levels[part])
-            yield part, dense
-
     def dense(self, step: int) -> Iterator[tuple[slice, Floats]]:
         """About `step` rows of [1, X] at a time."""
         coding, count, step = self.coding, self.batch.rows, max(step, 16)

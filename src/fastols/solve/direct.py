@@ -49,7 +49,7 @@ def eliminate(normal: Normal) -> Elimination:
 def solve(normal: Normal, coding: Coding, collinear: str) -> Solution:
     """Solve a stack of one."""
     targets = coding.model.targets
-    with serial_blas if SMALL < normal.size <= SERIAL else nullcontext():
+    with serial_blas() if SMALL < normal.size <= SERIAL else nullcontext():
         residuals, ssr, curvature, dependence = regress(normal)
     centred = normal.intercept or bool(ssr[-1] < 1e-24 * normal.sums[0, 0, 0])
     residuals, ssr, rank = residuals[:targets], ssr[:targets], np.count_nonzero(curvature.kept)

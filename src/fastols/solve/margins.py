@@ -5,7 +5,7 @@ import numpy as np
 from fastols.batch import Floats, Index
 from fastols.kernel import moments
 from fastols.solve.coding import Coding
-from fastols.solve.normal import _levels
+from fastols.solve.normal import coded_levels
 from fastols.state.plan import Key, Layout, key_of
 from fastols.state.state import State
 from fastols.state.table import Table
@@ -28,7 +28,7 @@ def sums_by(
         part = _plain_sums(state.tables[finer], np.array([run.term.column]), layouts[finer])
         part = part.take(part.used())
         rows = table.find(part.keys[:, [finer.index(name) for name in key]]).astype(np.int64)
-        columns = run.columns(_levels(state, coding, finer, part))
+        columns = run.columns(coded_levels(state, coding, finer, part))
         found = columns >= 0
         cells.append((rows[found], columns[found], part.sums[found, :, 0]))
     return table, cells

@@ -1,6 +1,5 @@
 """The normal equations: a state's tables, laid out as one Gram matrix for each group."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 
@@ -11,7 +10,7 @@ from fastols.errors import counted
 from fastols.kernel import linalg, moments
 from fastols.machine import require_memory
 from fastols.solve.coding import Coding, Dummies
-from fastols.state.plan import Key, Layout, key_of, plan
+from fastols.state.plan import Key, key_of, plan
 from fastols.state.state import State
 from fastols.state.table import Table, cell
 
@@ -81,55 +80,14 @@ def assemble(state: State, coding: Coding, groups: Index) -> tuple[Floats, Float
         group = place[base.find(table.keys[rows, : len(state.model.by)])]
         table, group = table.take(rows[group >= 0]), group[group >= 0]
         moments.move(table.origin, table.sums, origin[group][:, columns])
-        levels = _levels(state, coding, key, table)
+        levels = coded_levels(state, coding, key, table)
         left, right = (_entries(coding, run, levels, columns) for run in pair)
         same = pair[0] is pair[1]
         linalg.add_entries(sums, m, group, table.sums, len(columns), *left, *right, same)
     return np.where(coding.numeric >= 0, origin[:, coding.numeric], 0.0).copy(), sums
 
 
-def sums_by(
-    state: State,
-    layouts: dict[Key, Layout],
-    coding: Coding,
-    names: Key,
-    origin_of: Callable[[Index], Floats],
-) -> tuple[Table, list[tuple[Index, Index, Floats]]]:
-    """The sums of the coding's columns for each group and each level of `names`.
-
-    The table holds those of the plain numeric columns, about the origin of their keys. The list
-    holds those of the dummies, about zero, as rows of that table, columns, and double-doubles.
-    """
-    key = key_of(state.model.by, *names)
-    plain = np.flatnonzero(coding.numeric >= 0)
-    table = _plain_sums(state.tables[key], coding.numeric[plain], layouts[key])
-    moments.move(table.origin, table.sums, origin_of(table.keys)[:, plain])
-    cells = []
-    for run in coding.dummies:
-        finer = key_of(state.model.by, *names, *run.term.factors)
-        part = _plain_sums(state.tables[finer], np.array([run.term.column]), layouts[finer])
-        rows = table.find(part.keys[:, [finer.index(name) for name in key]]).astype(np.int64)
-        columns = run.columns(_levels(state, coding, finer, part))
-        found = columns >= 0
-        cells.append((rows[found], columns[found], part.sums[found, :, 0]))
-    return table, cells
-
-
-def _plain_sums(table: Table, columns: Index, layout: Layout) -> Table:
-    """A table's used keys, with the sums about zero of some of the batch's columns."""
-    rows, m = table.used(), len(layout.columns) + 1
-    result = Table(
-        table.keys[rows], table.tally[rows], np.empty((len(rows), 0)), table.sums[rows, :, :m]
-    )
-    if layout.products:
-        moments.move(table.origin[rows], result.sums, np.zeros((1, m)))
-    wanted = np.searchsorted((0, *layout.columns), columns)
-    if not np.array_equal(wanted, np.arange(m)):
-        result.sums = result.sums.take(wanted, axis=2)
-    return result
-
-
-def _levels(state: State, coding: Coding, key: Key, table: Table) -> dict[str, Array]:
+def coded_levels(state: State, coding: Coding, key: Key, table: Table) -> dict[str, Array]:
     """The coding's level of each of a table's factors, for each of its rows."""
     return {
         name: coding.levels[name].find(state.levels[name].labels)[table.keys[:, j]]

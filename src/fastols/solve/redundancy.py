@@ -7,7 +7,7 @@ from scipy.linalg import lstsq
 
 from fastols.batch import Array, Floats, Index
 from fastols.errors import DataError, counted, listing
-from fastols.kernel import linalg
+from fastols.kernel import linalg, moments
 from fastols.solve.coding import Coding
 from fastols.solve.normal import Normal
 from fastols.state.table import diagonal
@@ -89,7 +89,7 @@ def shorten(residuals: Floats, dependence: Dependence) -> None:
             step = pull - fitted[dependence.column]
         else:
             return
-        linalg.subtract_product(residuals, step, directions)
+        moments.add_product(residuals, np.negative(step, order="C"), directions)
 
 
 def explain(dependence: Dependence, normal: Normal, coding: Coding, collinear: str) -> str:
