@@ -56,7 +56,7 @@ class Pile:
         parts, rows = self._parts, self.rows
         self._parts, self.rows, self._bytes = [], 0, 0
         if isinstance(parts[0], pa.RecordBatch):
-            arrays = pa.concat_batches(parts).columns
+            arrays = pa.concat_batches(parts).select(self._names).columns
         elif isinstance(parts[0], np.ndarray):
             arrays = list(map(from_numpy, np.concatenate(parts, axis=1)))
         else:
@@ -109,13 +109,14 @@ class Pile:
     def _copy_arrow(self, data: pa.RecordBatch | pa.Table) -> Copy | None:
         if not (self._names and 0 < len(data) <= _SMALL):
             return None
-        data = data.select(self._names)
         if self._plain is None or not data.schema.equals(self._plain):
-            if not all(map(_is_plain, data.schema.types)):
+            if not all(map(_is_plain, data.select(self._names).schema.types)):
                 return None
             self._plain = data.schema
+        if data.num_columns > len(self._names):
+            data = data.select(self._names)
         batch = pa.concat_batches(data.to_batches() if isinstance(data, pa.Table) else [data])
-        return ["arrow", self._plain, []], len(batch), batch.get_total_buffer_size(), batch
+        return ["arrow", self._plain], len(batch), batch.get_total_buffer_size(), batch
 
     def _copy_polars(self, data: Any) -> Copy | None:
         if data.height > _SMALL or not set(self._names).issubset(data.columns):
