@@ -1,6 +1,6 @@
 """Parquet and Arrow files."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -66,7 +66,7 @@ class _Plan(NamedTuple):
 class ParquetTable(Folder):
     def __init__(self, files: list[File], threads: int | None) -> None:
         super().__init__(files, threads)
-        self._unread: dict[File, pq.ParquetFile] = {}  # the first, if small, until it is read
+        self._unread: dict[File, pq.ParquetReader] = {}  # the first, if small, until it is read
         self._footers: dict[File, pq.FileMetaData] = {}  # or else its footer
 
     @cached_property
@@ -116,10 +116,10 @@ class ParquetTable(Folder):
             if footer.num_rows:
                 yield from self._cut(_plan(file, footer, request), request, start)
 
-        pieces = partial(self._pieces, request, self._fetch, partial(_decode_small, request), cut)
+        pieces = partial(self._pieces, request, self._fetch, _small_decoder(request), cut)
         return Source(lambda: [join(pieces(), request.chunk_rows)], rows)
 
-    def _fetch(self, files: list[File]) -> list[pq.ParquetFile | None]:
+    def _fetch(self, files: list[File]) -> list[pq.ParquetReader | None]:
         """A step at a time for all of them, so that the threads seldom want the GIL together."""
         held = [self._unread.pop(file, None) or _contents(file) for file in files]
         return [_open_small(item) if isinstance(item, bytes) else item for item in held]
@@ -151,27 +151,41 @@ def _contents(file: File) -> bytes:
         return b""
 
 
-def _open_small(data: bytes) -> pq.ParquetFile | None:
+def _open_small(data: bytes) -> pq.ParquetReader | None:
     """None if the file has a fault, which reading it like any other will name."""
+    # pyarrow exports this class but documents only its wrapper, `ParquetFile`, whose Python made
+    # a job of tiny files a fifth slower.
+    reader = pq.ParquetReader()
     try:
-        source = pa.BufferReader(data)
-        return pq.ParquetFile(source, pre_buffer=False, page_checksum_verification=True)
+        reader.open(
+            pa.BufferReader(data),
+            pre_buffer=False,
+            page_checksum_verification=True,
+            arrow_extensions_enabled=True,
+        )
     except (OSError, pa.ArrowException):
         return None
+    return reader
 
 
-def _decode_small(request: Request, reader: pq.ParquetFile | None, most: int) -> pa.Table | None:
-    if reader is None or not 0 < reader.metadata.num_rows <= most:
-        return None
-    try:
-        table = reader.read(request.names, use_threads=False)
-        if table.num_columns != len(request.names):  # it spells some of them otherwise
-            names = reader.schema_arrow.names
-            used = {names[j]: None for j in request.positions(names, "")}
-            table = reader.read(list(used), use_threads=False)
-    except (OSError, pa.ArrowException, DataError):
-        return None
-    return table
+def _small_decoder(request: Request) -> Callable[[pq.ParquetReader | None, int], pa.Table | None]:
+    last: tuple[list[list[str]], list[int]] = [], []  # a file's leaves, and those to read
+
+    def decode(reader: pq.ParquetReader | None, most: int) -> pa.Table | None:
+        nonlocal last
+        if reader is None or not 0 < reader.metadata.num_rows <= most:
+            return None
+        try:
+            paths, (known, leaves) = reader.column_paths, last
+            if paths != known:
+                names = reader.schema_arrow.names
+                used = {names[j] for j in request.positions(names, "")}
+                last = paths, (leaves := [j for j, path in enumerate(paths) if path[0] in used])
+            return reader.read_all(leaves, use_threads=False)
+        except (OSError, pa.ArrowException, DataError):
+            return None
+
+    return decode
 
 
 def _footer(file: File) -> pq.FileMetaData:
