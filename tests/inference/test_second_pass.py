@@ -133,3 +133,10 @@ def test_an_interpolating_fit_has_no_robust_errors(options):
 def test_bad_options(options, message):
     with pytest.raises(fastols.OptionError, match=message):
         fastols.ols("y ~ a", dict.fromkeys("yabc", (1, 2, 4)), **options)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_far_more_targets_than_regressors(rng, order):
+    X, Y = rng.normal(size=(2500, 1)), np.asarray(rng.normal(size=(2500, 60)), order=order)
+    fit, last = (fastols.fit(X, y, cov_type="HC1") for y in (Y, Y[:, -1]))
+    np.testing.assert_allclose(fit.bse[:, -1], last.bse, rtol=1e-11)

@@ -3,6 +3,7 @@
 cimport cython
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy
 
 import numpy as np
 
@@ -31,6 +32,7 @@ def squared(Rows rows, int64_t width, const double[:, ::1] vector):
     result.squares = squares = np.empty(rows.count * rows.weighted)
     result.block, result.zeros = scratch.doubles(m * room), scratch.doubles(m)
     result.own, result.ahead = scratch.doubles(room), <const char**>scratch.doubles(m)
+    result.listed = <const char**>scratch.doubles(2 * m)
     for j in range(m):
         result.ahead[j] = <const char*>result.block
     return result, squares
@@ -50,6 +52,7 @@ cdef class Squared(Rows):
     cdef double* zeros
     cdef double* own
     cdef const char** ahead
+    cdef const char** listed
 
     cdef void pack_weights(self, Span span, double* out) noexcept nogil:
         cdef int64_t i, n, start = 0
@@ -94,7 +97,10 @@ cdef class Squared(Rows):
             start += part.count
 
     cdef int64_t locate(self, Span span, const char** stretches) noexcept nogil:
-        return self.source.locate(span, stretches)
+        # The source is wider, and may list more than the caller has room for.
+        cdef int64_t count = min(self.source.locate(span, self.listed), 2 * (self.width + 1))
+        memcpy(stretches, self.listed, count * sizeof(char*))
+        return count
 
 
 def within(Rows rows, const double[::1] origin, const double[:, ::1] table,

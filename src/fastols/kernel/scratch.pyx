@@ -6,6 +6,16 @@ import numpy as np
 
 from fastols.parallel import checkpoint
 
+cdef extern from *:
+    """
+    #ifdef __SANITIZE_ADDRESS__
+    #define SHARED 0 /* so that it sees an overrun */
+    #else
+    #define SHARED 1024
+    #endif
+    """
+    const Py_ssize_t SHARED  # the doubles in an array that small requests share
+
 
 cdef class Scratch:
     """Zeroed memory that lives as long as this object. NumPy gives it huge pages."""
@@ -18,8 +28,7 @@ cdef class Scratch:
         cdef Py_buffer view
         count = (count | 7) + 1
         if count > self.room:
-            # Small requests share an array.
-            self.room = max(count, 1024)
+            self.room = max(count, SHARED)
             self.arrays.append(np.zeros(self.room + 8))
             PyObject_GetBuffer(self.arrays[len(self.arrays) - 1], &view, PyBUF_SIMPLE)
             self.free = <double*>((<size_t>view.buf + 63) & ~<size_t>63)
