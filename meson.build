@@ -60,8 +60,8 @@ py.extension_module(
   link_with: tiles, subdir: 'fastols/kernel', kwargs: common,
 )
 foreach name : [
-  'backlog', 'block', 'check', 'derived', 'keys', 'linalg', 'moments', 'nulls', 'pack', 'pairs',
-  'products', 'rowwise', 'scatter', 'scratch', 'shuffle', 'sparse', 'text',
+  'backlog', 'block', 'check', 'deflation', 'derived', 'keys', 'linalg', 'moments', 'nulls', 'pack',
+  'pairs', 'products', 'rowwise', 'scatter', 'scratch', 'shuffle', 'sparse', 'text',
 ]
   py.extension_module(
     name, f'src/fastols/kernel/@name@.pyx', subdir: 'fastols/kernel', kwargs: common,

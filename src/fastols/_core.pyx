@@ -18,13 +18,13 @@ cimport cython
 from cpython.ref cimport PyObject
 from libc.math cimport fabs
 from libc.stdint cimport int64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from fastols.kernel.block cimport Block
 from fastols.kernel.check cimport Check
-from fastols.kernel.dd cimport add, add_to, at, dd, times
+from fastols.kernel.dd cimport at
+from fastols.kernel.deflation cimport Deflation
 from fastols.kernel.isa cimport round_up, tiles
-from fastols.kernel.linalg cimport gram_times
 from fastols.kernel.pack cimport Rows, Span, part_of, span_of
 
 cpdef enum:
@@ -37,8 +37,6 @@ cdef enum:
     LEAD_BYTES = 16 * 1024  # narrow blocks are fetched this far ahead, to cover the latency
 
 cdef double MARGIN = 1e-3  # the fast way may lose three digits
-cdef double WEAK = 0.02  # a column is deflated if the others explain all but this share of it
-cdef double NEGLIGIBLE = 1e-17  # of a column's square: rounding so small a part is below 1e-32
 cdef double TINY = 1e-290  # the smallest sum of squares whose low word does not underflow
 
 
@@ -69,7 +67,8 @@ def gram(Rows rows, const int64_t[::1] index, const int64_t[::1] bounds, double[
                     passes.append(run)
                     run = Pass(rows, longest, exact)
             else:
-                run.sweep_fast(run.span.count if run.fast else 0, NULL)
+                if run.fast:
+                    run.sweep_fast(run.span.count, NULL)
                 run.finish()
     return interleave(passes) if mixed else run.clean
 
@@ -103,7 +102,8 @@ cdef bint interleave(list passes) except -1:
 
 @cython.final
 cdef class Pass(Block):
-    cdef Check check
+    cdef Check check  # these two only if a run is long enough for the fast way
+    cdef Deflation weak
     cdef int64_t shortest, lead
     # The current run, and how far the fast way has read and checked it
     cdef Span span
@@ -117,13 +117,6 @@ cdef class Pass(Block):
     cdef double* zeros
     cdef char* unchecked
     cdef char* strayed
-    # The deflated columns, each with m coefficients, its residual's 2m, and its sum of squares
-    cdef int64_t weak_count, most_weak
-    cdef int64_t* weak
-    cdef double* coefficients
-    cdef double* residuals
-    cdef double* squares
-    cdef double* product
 
     def __cinit__(self, Rows rows, int64_t longest, bint exact):
         cdef int64_t m = self.m, i
@@ -135,13 +128,7 @@ cdef class Pass(Block):
         self.zeros = self.doubles(m)
         self.unchecked, self.strayed = <char*>self.doubles(m), <char*>self.doubles(m)
         if longest >= self.shortest:
-            self.check = Check(m)
-            # A deflated column costs about as much as making ten columns exact.
-            self.most_weak = m // 10
-            self.weak = <int64_t*>self.doubles(self.most_weak)
-            self.coefficients = self.doubles(self.most_weak * m)
-            self.residuals = self.doubles(2 * self.most_weak * m)
-            self.squares, self.product = self.doubles(self.most_weak), self.doubles(2 * m)
+            self.check, self.weak = Check(m), Deflation(m)
 
     cdef int begin(self) except -1 nogil:
         """Choose the way from a prefix of the run."""
@@ -151,8 +138,9 @@ cdef class Pass(Block):
         cdef double margin = 1.5 * MARGIN
         if 2 * probe > count:
             probe, margin = count, MARGIN
-        self.fast, self.weak_count = False, 0
+        self.fast = False
         if count >= self.shortest and self.clean:
+            self.weak.count = 0
             self.guess_means(self.span)
             self.fast = self.try_fast(probe, margin, 0)
             # The factor that just failed is biased by its margin, but unless a column is all but
@@ -170,7 +158,7 @@ cdef class Pass(Block):
         if not (self.span.count and self.clean):
             return 0
         if self.fast:
-            self.inflate()
+            self.weak.undo(self)
         else:
             self.reduce_exact(self.span)
         for j in range(self.m):
@@ -191,21 +179,16 @@ cdef class Pass(Block):
 
     cdef int try_deflated(self, int64_t rows, double margin, bint resume) except -1 nogil:
         """Deflate the weak columns, if there are some and not too many, and try again."""
-        cdef int64_t k, count, settled = self.weak[0] if self.weak_count else self.m
+        cdef int64_t settled = self.weak.columns[0] if self.weak.count else self.m
         if not self.clean:
             return False
-        self.inflate()
-        count = self.check.factor(self.hi, self.constant, margin * resume, WEAK,
-                                  self.check.reached * resume, self.weak, self.most_weak)
-        if not 0 < count <= self.most_weak:
+        self.weak.undo(self)
+        if not self.weak.choose(self, self.check, margin * resume, self.check.reached * resume):
             return False
-        for k in range(count):
-            if not self.describe_weak(k):
-                return False
-        self.weak_count, self.settled = count, min(settled, self.weak[0])
-        count = self.try_fast(rows, margin, self.settled * resume)
+        self.settled = min(settled, self.weak.columns[0])
+        cdef bint passed = self.try_fast(rows, margin, self.settled * resume)
         self.settled = 0
-        return count
+        return passed
 
     cdef int64_t next_row(self) noexcept nogil:
         """Of the input, or past its end if the fast way has no more to read."""
@@ -236,16 +219,16 @@ cdef class Pass(Block):
         cdef int64_t start = self.done
         cdef Span part
         if self.rows.weighted:
-            roots = self.spare if self.weak_count else self.block
+            roots = self.spare if self.weak.count else self.block
         while self.done < min(stop, self.span.count) and self.clean:
             part = part_of(self.span, self.done, self.fast_rows)
             if roots:
                 self.pack_weights(part, roots)
                 tiles.root(roots, part.count)
-            if self.weak_count:
+            if self.weak.count:
                 tiles.copy(self.ones, False, part.count, 0, NULL, self.block)
                 self.rows.pack(part, self.zeros, NULL, self.column(1), self.pitch)
-                self.deflate(part.count, roots)
+                self.weak.apply(self, part.count, roots)
             else:
                 if not roots and (self.done == start or part.count < self.fast_rows):
                     tiles.copy(self.ones, False, part.count, 0, NULL, self.block)
@@ -256,70 +239,12 @@ cdef class Pass(Block):
         return 0
 
     cdef int passes(self, double margin, int64_t factored) except -1 nogil:
-        cdef int64_t j, k, m = self.m
         self.collect()
         if not self.clean:
             return False
-        for j in range(m):
-            self.unchecked[j] = self.constant[j]
-        for k in range(self.weak_count):
-            j = self.weak[k]
-            if self.hi[at(m, j, j)] <= NEGLIGIBLE * self.squares[k]:
-                self.unchecked[j] = True
+        memcpy(self.unchecked, self.constant, self.m)
+        self.weak.excuse(self, self.unchecked)
         return self.check.factor(self.hi, self.unchecked, margin, 0, factored, NULL, 0) == 0
-
-    cdef bint describe_weak(self, int64_t k) noexcept nogil:
-        """Regress weak column k on the others, and write its residual in terms of raw columns.
-
-        Shifted ones would not do, because the shift rounds by as much as a residual may be.
-        """
-        cdef int64_t j, m = self.m, column = self.weak[k]
-        cdef double* c = self.coefficients + k * m
-        cdef double* residual = self.residuals + 2 * k * m
-        self.squares[k] = self.hi[at(m, column, column)]
-        if column == 0 or self.squares[k] < 1e-200:
-            return False
-        self.check.regress(column, c)
-        cdef dd offset = add(dd(-self.shift[column], 0), dd(-c[0], 0))
-        for j in range(1, column):
-            residual[j], offset = -c[j], add(offset, times(dd(c[j], 0), dd(self.shift[j], 0)))
-        residual[0], residual[m], residual[column] = offset.hi, offset.lo, 1
-        return True
-
-    cdef void deflate(self, int64_t n, const double* roots) noexcept nogil:
-        """Turn a raw block into a shifted one, with residuals in place of the weak columns."""
-        cdef int64_t j, k
-        cdef const double* residual
-        for j in range(self.m):
-            self.ahead[j] = <char*>(self.column(j) + tiles.lanes)
-        for k in range(self.weak_count):
-            residual = self.residuals + 2 * k * self.m
-            tiles.combine(self.block, self.pitch, n, self.weak[k] + 1, residual, residual + self.m,
-                          self.ahead, self.column(self.weak[k]))
-        k = 0
-        for j in range(self.m):
-            if k < self.weak_count and self.weak[k] == j:
-                tiles.copy(self.column(j), False, n, 0, roots, self.column(j))
-                k += 1
-            else:
-                tiles.copy(self.column(j), False, n, self.shift[j], roots, self.column(j))
-
-    cdef void inflate(self) noexcept nogil:
-        """Add each weak column's fitted part back to its row and column of the Gram matrix."""
-        cdef int64_t i, j, k, m = self.m, cell
-        cdef double* v = self.product
-        cdef const double* c
-        cdef dd square
-        for i in range(self.weak_count):
-            k, c = self.weak[i], self.coefficients + i * m
-            gram_times(m, m, self.hi, self.lo, c, self.zeros, v, v + m)
-            square = dd(v[k], v[m + k])
-            for j in range(m):
-                cell = at(m, min(j, k), max(j, k))
-                add_to(self.hi + cell, self.lo + cell, dd(v[j], v[m + j]))
-                square = add(square, times(dd(c[j], 0), dd(v[j], v[m + j])))
-            add_to(self.hi + at(m, k, k), self.lo + at(m, k, k), square)
-        self.weak_count = 0
 
     # The exact way
 

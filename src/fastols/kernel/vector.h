@@ -34,6 +34,8 @@ enum { LANES = 2, ROUNDS = 1, FAST_SIDE = 5, EXACT_SIDE = 3 };
 enum { LANES = 2, ROUNDS = 1, FAST_SIDE = 3, EXACT_SIDE = 2 };
 #endif
 
+#define WHOLE(n) (((n) + LANES - 1) / LANES * LANES)
+
 typedef double vec __attribute__((vector_size(8 * LANES)));
 typedef float vec32 __attribute__((vector_size(4 * LANES)));
 typedef int64_t mask __attribute__((vector_size(8 * LANES)));
