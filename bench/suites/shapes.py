@@ -2,10 +2,12 @@
 
 from bench.case import Case, Contender, faster
 from bench.contenders import arrays as a
+from bench.contenders import effects, selection, sparse
 from bench.contenders import groups as g
 from bench.contenders import tables as t
 from bench.datasets.base import Dataset
 from bench.datasets.matrix import Matrix
+from bench.datasets.sparse import Sparse
 from bench.datasets.tables import Table
 
 
@@ -22,6 +24,7 @@ MATRICES = {
     "targets-50": Matrix.of(20, targets=50),
     "rows-1k": Matrix(1000, 10),
     "rows-100k": Matrix(100_000, 10),
+    "one-column-1M": Matrix(1_000_000, 1),
     "large-5GB": Matrix.of(20, 5000),
 }
 PARQUET = {
@@ -35,6 +38,8 @@ SMALL_CSV = Table(1000, 5, files=1, suffix="csv")
 TINY_CSV = Table(50_000, 5, files=500, suffix="csv")
 LARGE_CSV = Table(10_000_000, 10, files=1, suffix="csv")
 WIDE = Table(20_000, 500, files=1)
+PANEL = Table(2000, 4, files=1, levels=100, role="absorbed")
+SHORT_SPARSE = Sparse(2000, 4900, per_row=10, ridge=1.0)
 FRAME = t.fastols_with(source=t.polars_frame)
 
 CASES = [
@@ -67,6 +72,10 @@ CASES = [
         g.POLARS_OLS,
         g.POLARS_DS,
     ),
+    race("small-factor", Table(1000, 5, files=1, levels=6), t.FASTOLS, t.PYARROW_BATCHES),
+    race("small-absorbed", PANEL, effects.FASTOLS, effects.FEREG),
+    race("short-cv", Table(100, 500, files=1), selection.FASTOLS, selection.RIDGE_CV),
+    race("short-sparse-ridge", SHORT_SPARSE, sparse.FASTOLS, *sparse.RIDGE_SOLVERS),
     race("small-estimator", SMALL, a.FASTOLS_ESTIMATOR, a.SKLEARN, a.INTELEX),
     race("small-dask", SMALL, a.FASTOLS_DASK, a.DASK_LSTSQ),
 ]
