@@ -153,7 +153,7 @@ class _Pool(Generic[T, U]):
                     return
         with oldest.unfinished:
             self.pending.popleft()
-        if oldest.error:
+        if oldest.error is not None:
             raise oldest.error
         self.consume(oldest.result)
         self.bar.advance(oldest.rows)

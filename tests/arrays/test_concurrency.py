@@ -98,6 +98,18 @@ def test_pieces_and_their_errors_come_in_order(threads, run):
     assert threading.active_count() <= before
 
 
+def test_an_error_that_is_false_is_still_raised():
+    class Problems(Exception):
+        def __len__(self):
+            return 0
+
+    def load():
+        raise Problems
+
+    with pytest.raises(Problems):
+        stream(Source(lambda: [[Piece(load, 1)] * 2]), list, len, 2)
+
+
 def test_a_wide_solution_leaves_blas_as_it_was(ordinary):
     before = threadpoolctl.threadpool_info()
     X, y = ordinary(1000, 420)

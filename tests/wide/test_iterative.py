@@ -147,6 +147,26 @@ def test_too_few_rows_and_a_column_of_huge_units(rng):
         iterate(X, y, ridge=1e-9)
 
 
+def words_and_amounts(rng, amounts):
+    """More small sparse columns than rows, beside dense ones in units up to a thousand."""
+    words = wide(rng, 300, 3000, 20)[0] / 5
+    dense = rng.normal(size=(300, amounts)) * np.logspace(0, 3, amounts)
+    X = sparse.hstack([words[:, np.unique(words.indices)], dense], format="csr")
+    return X, rng.normal(size=300)
+
+
+def test_an_early_stop_at_one_scale_is_not_taken_for_a_stall(rng):
+    X, y = words_and_amounts(rng, 30)
+    centred = X.toarray() - X.mean(axis=0)
+    shortest = np.linalg.lstsq(centred, y - y.mean(), rcond=1e-10)[0]
+    np.testing.assert_allclose(iterate(X, y, ridge=1e-9).coef, shortest, atol=1e-7)
+
+
+def test_unequal_units_cost_few_passes_if_the_ridge_shows(rng):
+    X, y = words_and_amounts(rng, 80)
+    assert iterate(X, y, ridge=1e-3).passes < 1500  # a quarter of what one scale takes
+
+
 def redundant(rng):
     X, y = problem(rng)
     X = np.round(X * 1024) / 1024  # so that the dependences are exact
@@ -190,6 +210,15 @@ def test_empty_columns_are_left_out_of_the_iteration(rng, intercept):
         fit = iterate(sparse.csr_array(padded), Y, intercept=intercept)
     shortest = np.linalg.lstsq(padded - intercept * padded.mean(axis=0), Y, rcond=1e-12)[0]
     np.testing.assert_allclose(fit.coef, shortest, atol=1e-7)
+
+
+def test_the_search_for_the_minimum_norm_ends_at_rounding(rng):
+    X, y = rng.integers(-99, 99, (40, 3)) / 64, rng.normal(5, size=40)
+    X = np.column_stack([X, np.full(40, 1 / 1024), 16 * (X[:, 0] + 1024)])
+    with pytest.warns(fastols.CollinearityWarning, match="'x0', 'x3' and 'x4' depend"):
+        fit = iterate(X, y, intercept=False)
+    assert fit.passes < 200
+    np.testing.assert_allclose(fit.coef, np.linalg.lstsq(X, y, rcond=1e-14)[0], atol=1e-8)
 
 
 def test_doubt_about_redundancy_is_reported(rng):

@@ -121,9 +121,10 @@ def _coefficients(system: System, outcomes: list[lsmr.Outcome]) -> Floats:
         slopes = system.unscale(outcome.z, t)[0]
         residuals[t, 0, 0] = system.offset @ slopes - data.offset[system.regressors + t]
         residuals[t, 0, 1:size], residuals[t, 0, size + t] = system.widened(-slopes), 1
-    linalg.uncentre(residuals[None], np.append(0, data.shift)[None])
-    residuals[:, :, 0] *= data.model.intercept
-    return 0.0 - residuals[:, :, :size]
+    coefficients = linalg.coefficients(residuals, np.append(0, data.shift)[None], size)
+    if not data.model.intercept:
+        coefficients[:, :, 0] = 0
+    return coefficients
 
 
 def _redundancy(system: System, penalty: Penalty, null: NullSpace | None) -> tuple[str, ...]:

@@ -36,7 +36,9 @@ def solve(
         before, margin = norm, 30 * margin
         del residual
         residual, norm = operator.restart(z, target)
-        stalled = norm > 0.9 * before and margin > 1e5
+        # If the columns share one scale, LSMR sees less of the gradient, and so stops sooner.
+        seen = float(np.linalg.norm(operator.product))
+        stalled = norm > 0.9 * before and margin * seen > 1e5 * norm
     residual = residual[: data.rows]
     return Outcome(z, float(residual @ residual), norm / first, first, stalled)
 

@@ -59,7 +59,10 @@ class NullSpace:
                     return z
                 # Weights that differ widely magnify what a projection misses. So what is small is
                 # projected again, and CG starts afresh before its residual sinks into that noise.
-                z = z - cg(curvature, self._project(gradient), rtol=1e-6, atol=goal / 2)[0]
+                step = cg(curvature, self._project(gradient), rtol=1e-6, atol=goal / 2)[0]
+                z = z - step
+                if norm(step) <= EXACT * norm(z):  # z's own rounding keeps it from the goal
+                    return z
         except _NotNull:
             self.settled = False
             return None

@@ -23,7 +23,7 @@ SMALL = 1e-2  # below this, if columns outnumber rows, lengths of 1 cost more pa
 FAINT = 1e-5  # below this, the default tolerance leaves a redundant column under five digits
 # Ratios of the largest sum of squares to that of the column that first outnumbers the rows
 EVEN = 100  # below this, one scale takes fewer passes whatever the penalty
-STALLING = 1e12  # above this it may stall LSMR, which only accuracy is worth
+STALLING = 1e6  # above this it may take ten times the passes, which only accuracy is worth
 
 
 class System:
