@@ -121,6 +121,7 @@ def test_folds_are_balanced_seeded_and_follow_no_period(rng):
 @pytest.mark.parametrize("label", [int, "firm {}".format, lambda day: np.datetime64(int(day), "D")])
 def test_groups_stay_together_and_fill_every_fold(rng, monkeypatch, count, label):
     frame = make(rng, 6000).assign(firm=[label(i * count // 6000) for i in range(6000)])
+    monkeypatch.setattr("fastols.sources.tables.pile._SMALL", 0)
     sizes, merge = [], schemes.Keyed.merge
     spy = lambda self, other: sizes.append(len(self.state.base)) or merge(self, other)  # noqa: E731
     monkeypatch.setattr(schemes.Keyed, "merge", spy)

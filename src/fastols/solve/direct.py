@@ -5,7 +5,6 @@ double-double, which also decides the rank. docs/method.md gives the reasoning.
 """
 
 import math
-from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -14,17 +13,13 @@ from scipy.linalg import LinAlgError, cho_factor, cho_solve, lapack
 from fastols.batch import Array, Floats
 from fastols.errors import DataError
 from fastols.kernel import linalg
-from fastols.machine import serial_blas
 from fastols.solve import redundancy
 from fastols.solve.coding import Coding
 from fastols.solve.normal import Normal
-from fastols.solve.solution import Curvature, Solution
+from fastols.solve.solution import SMALL, Curvature, Solution, blas_for
 from fastols.state.table import diagonal
 
 WELL_CONDITIONED = 1e4  # leaves standard errors twelve digits
-SMALL = 400  # columns, whose elimination takes 4 ms
-# Up to this many, LAPACK's threads save less than they cost the next pass by spinning for 0.1 s.
-SERIAL = 1500
 
 
 class Elimination(NamedTuple):
@@ -49,7 +44,7 @@ def eliminate(normal: Normal) -> Elimination:
 def solve(normal: Normal, coding: Coding, collinear: str) -> Solution:
     """Solve a stack of one."""
     targets = coding.model.targets
-    with serial_blas() if SMALL < normal.size <= SERIAL else nullcontext():
+    with blas_for(normal.size):
         residuals, ssr, curvature, dependence = regress(normal)
     centred = normal.intercept or bool(ssr[-1] < 1e-24 * normal.sums[0, 0, 0])
     residuals, ssr, rank = residuals[:targets], ssr[:targets], np.count_nonzero(curvature.kept)

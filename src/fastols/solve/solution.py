@@ -1,5 +1,6 @@
 """What a solver returns. Every array runs over [1, regressors], intercept or not."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +10,15 @@ from scipy.linalg import lapack
 from fastols.batch import Array, Floats
 from fastols.kernel import linalg
 from fastols.levels import Levels
+from fastols.machine import serial_blas
+
+SMALL = 400  # columns, whose elimination takes 4 ms; past that, LAPACK is tried
+# Up to this many, LAPACK's threads save less than they cost the next pass by spinning for 0.1 s.
+SERIAL = 1500
+
+
+def blas_for(size: int) -> AbstractContextManager[None]:
+    return serial_blas() if SMALL < size <= SERIAL else nullcontext()
 
 
 @dataclass(slots=True)
@@ -28,8 +38,10 @@ class Curvature:
         The first column applies to [1, X]. The second applies instead to [1, X - origin].
         """
         if self.inverse is None:
-            lower = lapack.dtrtri(self.upper.T, lower=True)[0] * self.kept[:, None]
-            self.inverse = np.column_stack([lower[:, 0] - lower[:, 1:] @ self.origin[1:], lower])
+            with blas_for(len(self.kept)):
+                lower = lapack.dtrtri(self.upper.T, lower=True)[0] * self.kept[:, None]
+                first = lower[:, 0] - lower[:, 1:] @ self.origin[1:]
+            self.inverse = np.column_stack([first, lower])
         return self.inverse
 
     @property
