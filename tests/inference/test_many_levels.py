@@ -1,5 +1,6 @@
 """Keys with so few rows each that those go straight into the total."""
 
+import itertools
 import pickle
 
 import numpy as np
@@ -11,6 +12,7 @@ from exact import assert_agrees, assert_identical, digits, solve
 import fastols
 from fastols.formula.labels import Coder
 from fastols.kernel import isa
+from fastols.kernel.scatter import add_rows
 
 
 def scattered(rng, n=60_000, levels=20_000):
@@ -181,3 +183,98 @@ def test_a_panel_of_many_columns_matches_dummies(rng, order, movers):
     across = data[:1].assign(a=0, b=15)
     with pytest.warns(fastols.FastOLSWarning):
         assert np.isnan(fit.predict(across)).all()
+
+
+def test_a_file_leaves_out_the_moments_of_labels_that_no_row_has(rng, tmp_path):
+    data = scattered(rng, 20_000, levels=200_000)
+    acc = fastols.Accumulator("y ~ x + z | g").update(data)
+    acc.save(tmp_path / "state")
+    assert (tmp_path / "state").stat().st_size < 8 * 250_000 + 100 * len(data)
+    again, more = fastols.load(tmp_path / "state"), scattered(rng, 20_000, levels=200_000)
+    assert_identical(again.update(more).solve(), acc.update(more).solve())
+
+
+@pytest.mark.parametrize("options", [{"by": "g"}, {"cluster": "g"}, {"absorb": " | g + h"}])
+def test_labels_that_no_row_has_count_against_no_limit(rng, monkeypatch, options):
+    monkeypatch.setattr("fastols.machine.memory", lambda: 2e8)
+    monkeypatch.setattr("fastols.state.table.SPARE_CELLS", 2**20)
+    width = 4 if "by" in options else 16
+    data = pd.DataFrame(rng.normal(size=(20_000, width))).add_prefix("x")
+    formula = f"y ~ {' + '.join(data)}{options.get('absorb', '')}"
+    data = data.join(scattered(rng, 20_000, levels=250_000))
+    assert len(Coder(False).code(pa.array(data.g)).labels) >= 250_000
+    if "by" in options:
+        acc = fastols.Accumulator(formula, by="g").update(data)
+        assert (acc.keys(), acc.nobs) == (sorted(set(data.g)), len(data))
+        return
+    fit = fastols.ols(formula, data, cluster="g")
+    numbered = fastols.ols(formula, data.assign(g=data.g * 1_000_003), cluster="g")
+    assert fit.nobs == numbered.nobs
+    assert min(digits(fit.params, numbered.params), digits(fit.bse, numbered.bse)) > 9
+
+
+@pytest.mark.parametrize("unit", [2.0**-400, 2.0**400])
+def test_the_unit_of_the_weights_does_not_matter_to_robust_errors(rng, unit):
+    data = scattered(rng, 3000, levels=300)
+    fit, scaled = (
+        fastols.ols("y ~ x | g", data.assign(w=w), weights="w", cov_type="HC1")
+        for w in (data.w, data.w * unit)
+    )
+    assert digits(scaled.bse, fit.bse) > 11
+
+
+def bridged(rng, weight):
+    """Two panels with large effects, which only two rows of that weight join."""
+    a = np.arange(240) // 12
+    b = np.append([4, 4], a[2:] // 10 * 3 + rng.integers(3, size=238))
+    data = pd.DataFrame({"a": a, "b": b, "w": [weight] * 2 + [1] * 238, "x": rng.normal(size=240)})
+    return data.assign(y=data.x + 1e4 * (np.cos(a) + b) + 1e-3 * rng.normal(size=240))
+
+
+def test_a_weak_link_is_refined_until_it_does_not_show(rng):
+    data = bridged(rng, 2e-10)
+    X = pd.get_dummies(data, columns=["a", "b"], drop_first=True).drop(columns=["w", "y"])
+    fit = fastols.ols("y ~ x | a + b", data, weights="w")
+    assert digits(fit.ssr, solve(X.to_numpy(float), data.y, data.w).ssr) > 13
+
+
+def test_a_link_too_weak_to_refine_gives_no_wrong_answer(rng):
+    with pytest.raises(fastols.ConvergenceError, match="weakly connected"):
+        fastols.ols("y ~ x | a + b", bridged(rng, 1e-14), weights="w")
+
+
+@pytest.mark.parametrize("options", [{"formula": "y ~ x | g + h"}, {"formula": "y ~ x", "by": "g"}])
+def test_an_interrupt_among_loose_rows_adds_none(rng, monkeypatch, options):
+    data, calls = scattered(rng, levels=3000 if "by" in options else 20_000), itertools.count()
+    acc = fastols.Accumulator(**options, threads=2).update(data)
+    before = acc.solve()
+
+    def interrupted(*arguments):
+        add_rows(*arguments)
+        if next(calls) == 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("fastols.state.loose.SHARE", 1000)
+    monkeypatch.setattr("fastols.state.loose.add_rows", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        acc.update(parts(data, 3))
+    assert acc.nobs == len(data)
+    np.testing.assert_array_equal(acc.solve().params, before.params)
+
+
+def test_frames_may_be_refilled_in_both_passes(rng):
+    data = scattered(rng, 120_000, levels=40_000)
+
+    def frames():
+        buffers = {name: np.empty(40_000, data[name].dtype) for name in data}
+        for part in parts(data, 3):
+            for name, buffer in buffers.items():
+                buffer[:] = part[name]
+            yield buffers
+
+    fit, expected = (
+        fastols.ols("y ~ x + z | g + h", rows, weights="w", cluster="g", threads=2)
+        for rows in (frames, data)
+    )
+    assert digits(fit.params, expected.params) > 11
+    assert digits(fit.bse, expected.bse) > 8

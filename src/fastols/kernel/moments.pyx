@@ -78,7 +78,7 @@ cdef class Mover(Scratch):
 def move(double[:, ::1] origin, double[:, :, ::1] sums, const double[:, :] target):
     """Move each key's moments from `origin` to `target`, in place.
 
-    An origin of width 0 stands for zeros, and one row of `target` may serve every key.
+    An origin of width 0 stands for zeros.
     """
     cdef Mover mover = Mover(target.shape[1], sums.shape[2])
     cdef double* zeros = mover.doubles(mover.m)
@@ -86,7 +86,7 @@ def move(double[:, ::1] origin, double[:, :, ::1] sums, const double[:, :] targe
     with nogil:
         for k in range(sums.shape[0]):
             for j in range(mover.m):
-                zeros[j], mover.target[j] = 0, target[k if target.shape[0] > 1 else 0, j]
+                zeros[j], mover.target[j] = 0, target[k, j]
             mover.settle(&sums[k, 0, 0], &origin[k, 0] if origin.shape[1] else zeros)
 
 

@@ -213,10 +213,11 @@ class Scorer:
             yield self._reduce(Batch(model, batch.rows, blocks, weights, keys, batch.place), used)
             return
         for part, blocks in _regressors(design):
-            if self.kind != "cluster":
-                blocks.append(weights[part])  # in the place of the target, which is not needed
+            origin = linear.effects.origin[1 : self.coding.size]
+            if self.kind != "cluster":  # zeros fill the place of the target, which is not needed
+                blocks.append(np.broadcast_to(0.0, len(weights[part])))
+                origin = np.append(origin, 0)
             rows = Rows(blocks, weights[part])
-            origin = linear.effects.origin[1 : rows.width + 1]
             for f, levels in enumerate(design.absorbed):
                 means = np.empty((0, 0)) if f == self.deferred else linear.level_means[f]
                 rows, origin = within(rows, origin, means, levels[part]), np.zeros_like(origin)

@@ -32,11 +32,16 @@ from fastols.state.table import diagonal
 
 ROUNDS = 8
 NEGLIGIBLE = 1e-12  # of a column's norm: what absorbing may leave of one that it explains
+LEAST_GAIN = NEGLIGIBLE**2 / 100  # of a column's sum of squares, that is worth another round
+DIGITS = 1e-11  # of what is left of a sum of squares: a change that does not show
 
 
 def absorb(state: State, coding: Coding, normal: Normal) -> tuple[Normal, Effects]:
     """The normal equations within the absorbed levels, given those about the mean."""
     names, m = state.model.absorbed, normal.origin.shape[1]
+    for name in names:  # a whole range of identifiers may be the labels, however few occur
+        if len(state.levels[name]) > 2 * len(state.tables[name,].used()):
+            state = state.without_unused(name)
     sizes = [len(state.levels[name]) for name in names]
     require_memory(
         64 * m * sum(sizes), f"Absorbing {sum(sizes):,} levels from {m - 1:,} columns", "Use fewer."
@@ -146,15 +151,29 @@ def _project(
         cells = np.arange(len(upper[0]))
         moments.add_cells(normal.sums, 0 * cells, cells, -change[upper[0], :, upper[1]])
         alpha = [a + step for a, step in zip(alpha, steps, strict=True)] if alpha else steps
-        # Each round gains about the same factor, which predicts what the next would find.
-        gain = abs(change[:, 0].diagonal()) / scale
-        active &= gain * np.minimum(gain / before, 1) > NEGLIGIBLE**2 / 100
-        before = gain + 1e-300
-        if not active.any() or not pairs:  # one factor needs only a division
+        if not pairs:  # one factor needs only a division
             return alpha
-    raise ConvergenceError(
-        f"absorbing {listing(names)} did not converge: their levels are too weakly connected"
-    )
+        # Most rounds gain about the same factor, which predicts what the next would find. Weak
+        # links defy that, so it is trusted only once a round's own gain hardly shows.
+        gain = abs(change[:, 0].diagonal()) / scale
+        unfinished = active & (gain * np.minimum(gain / before, 1) > LEAST_GAIN)
+        active &= unfinished | (gain > max(DIGITS * _least_share(normal), LEAST_GAIN))
+        before = gain + 1e-300
+        if not active.any():
+            break
+    if unfinished.any():
+        raise ConvergenceError(
+            f"absorbing {listing(names)} did not converge: their levels are too weakly connected"
+        )
+    return alpha
+
+
+def _least_share(normal: Normal) -> float:
+    """Roughly, the least share of its spread that levels and other columns leave of a column."""
+    m, varying = normal.origin.shape[1], np.flatnonzero(normal.spread[0, 1:]) + 1
+    gram = linalg.unpack(normal.sums[0, 0], m, m)[np.ix_(varying, varying)]
+    sizes = np.sqrt(normal.spread[0, varying])
+    return float(np.linalg.eigvalsh(gram / sizes / sizes[:, None], "U").min(initial=1))
 
 
 def _components(sizes: list[int], pairs: dict[tuple[int, int], Pairs]) -> list[Codes]:

@@ -58,6 +58,17 @@ class State(Settling):
             dropped=None if self.dropped is None else self.dropped.take(everything),
         )
 
+    def without_unused(self, factor: str) -> "State":
+        """The same rows, with only those levels of a factor that have some. Tables are shared."""
+        used, labels = self.used_codes(factor), self.levels[factor].labels
+        codes, tables = np.full(len(labels), -1, np.int32), dict(self.tables)
+        codes[used] = np.arange(len(used))
+        for key in (key for key in tables if factor in key):
+            keys, *moments = tables[key].take(tables[key].used()).arrays()
+            tables[key] = Table(_recode(keys, key, {factor: codes}), *moments)
+        levels = self.levels | {factor: Levels(factor, labels[used])}
+        return replace(self, tables=tables, levels=levels)
+
     def merge(self, other: "State", also: Mapping[str, object] | None = None) -> None:
         """Add another state's rows. Whatever interrupts this, all of them count or none.
 

@@ -10,6 +10,7 @@ from fastols.kernel.keys import KeyIndex
 from fastols.machine import require_memory
 
 NO_KEY = np.empty((1, 0), np.int64)
+SPARE_CELLS = 2**24  # the most that a table lays out for levels which may never have a row
 
 
 class Table:
@@ -43,8 +44,7 @@ class Table:
         return len(self._keys if self._index is None else self._index)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        sparse = len(self) > max(1, 2 * len(used := self.used()))
-        return Table, (self.take(used) if sparse else self).arrays()
+        return Table, self.trimmed().arrays()
 
     @property
     def keys(self) -> Index:
@@ -62,6 +62,10 @@ class Table:
         if isinstance(rows, slice):
             rows = np.arange(len(self))[rows]
         return Table(self.keys[rows], self.tally[rows], self.origin[rows], self.sums[rows])
+
+    def trimmed(self) -> "Table":
+        """Itself, or a copy without the keys that have no rows if those are most."""
+        return self.take(used) if len(self) > max(1, 2 * len(used := self.used())) else self
 
     def widened(self, m: int) -> "Table":
         """A copy of Gram matrices with columns of zeros added, to make m."""
@@ -96,11 +100,13 @@ class Table:
         return index.add(keys)
 
     def reserve_codes(self, codes: Array) -> Codes:
-        """The same for one factor. Its levels get their rows in order, to spare looking them up."""
-        self.reserve(np.arange(len(self), codes.max() + 1)[:, None])
-        if self._indexed().counting:
-            return codes.astype(np.int32, copy=False)
-        return self.reserve(codes[:, None])
+        """The same for one factor. Rows in the order of its levels spare looking those up."""
+        count = int(codes.max()) + 1
+        cheap = count - len(self) <= len(codes) or count * self.sums.shape[2] <= SPARE_CELLS
+        if not (cheap and self._indexed().counting):
+            return self.reserve(codes[:, None])
+        self.reserve(np.arange(len(self), count)[:, None])
+        return codes.astype(np.int32, copy=False)
 
     def _indexed(self) -> KeyIndex:
         if self._index is None:

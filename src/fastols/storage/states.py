@@ -127,7 +127,7 @@ def _read_state(node: Node) -> State:
 
 
 def _write_table(table: Table) -> Record:
-    arrays = map(np.ascontiguousarray, table.arrays())
+    arrays = map(np.ascontiguousarray, table.trimmed().arrays())
     return dict(zip(("keys", "tally", "origin", "sums"), arrays, strict=True))
 
 
