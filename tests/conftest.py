@@ -30,6 +30,12 @@ def ordinary(rng):
     return make
 
 
+@pytest.fixture
+def apart(monkeypatch):
+    """Keep small frames from being joined, so that each is a batch and their states are merged."""
+    monkeypatch.setattr("fastols.sources.tables.pile._SMALL", 0)
+
+
 @pytest.fixture(scope="session")
 def reference():
     """The folder of published problems, which is kept outside the repository."""

@@ -135,6 +135,7 @@ def test_dictionaries_that_differ_from_chunk_to_chunk():
     exact.assert_agrees(fastols.ols("y ~ g", iter(chunks), threads=1), fit_on(G))
 
 
+@pytest.mark.usefixtures("apart")
 def test_a_large_dictionary_shared_by_small_chunks(rng):
     g = dictionary(rng.integers(0, 40, 400), [None, *(f"g{i % 30}" for i in range(39))])
     table = pa.table({"y": rng.normal(size=400), "g": g})

@@ -123,6 +123,7 @@ def generated(seed):
 
 
 @pytest.mark.parametrize("seed", range(80))
+@pytest.mark.usefixtures("apart")
 def test_generated_formulas(seed):
     frame, terms = generated(seed)
     formula, weighted = f"y ~ {terms}", seed % 2
