@@ -163,3 +163,23 @@ def test_kept_columns_keep_their_nulls_and_their_rows(make, tmp_path):
     assert pq.read_table(tmp_path / "p.parquet")["note"].to_pylist() == [
         note for some in notes for note in some
     ]
+
+
+@makers
+@pytest.mark.usefixtures("apart")
+def test_they_can_be_kept_apart_for_other_tests(make):
+    assert [chunk.rows for chunk in chunks(map(make, parts()))] == [ROWS] * FRAMES
+
+
+def test_an_empty_frame_with_an_unused_scalar():
+    frames = parts(5)
+    frames[2] = {name: values[:0] for name, values in frames[2].items()} | {"note": "none"}
+    exact.assert_agrees(fastols.ols("y ~ x + z", frames), reference(frames))
+
+
+def test_an_unused_categorical_with_gaps_beside_whole_numbers_gives_no_warning(rng):
+    frame = pd.DataFrame(rng.integers(99, size=(60, 9)), columns=list("yabcdefgh"))
+    expected = exact.solve(frame.iloc[:, 1:].to_numpy(float), frame.y.to_numpy(float))
+    frame["unused"] = pd.Categorical([None, 1] * 30)
+    for data in frame, [frame[:20], frame[20:40], frame[40:]]:
+        exact.assert_agrees(fastols.ols("y ~ " + " + ".join("abcdefgh"), data), expected)

@@ -47,15 +47,21 @@ def _pandas_frame(data: Any, source: str) -> "Frame":
 
     def get(j: int) -> Any:
         nonlocal asked, matrix
-        if (asked := asked + 1) == _MANY and is_view(data.iloc[:1].to_numpy()):
+        if (asked := asked + 1) == _MANY and is_view(as_matrix(data.iloc[:1])):
             matrix = data.to_numpy()
         return data[keys[j]] if matrix is None else matrix[:, j]
 
     return Frame(list(map(str, keys)), get, len(data), source)
 
 
+@np.errstate(invalid="ignore")
+def as_matrix(data: Any) -> Any:
+    """Quietly, as pandas may cast the missing values of an unused categorical to integers."""
+    return data.to_numpy()
+
+
 def is_view(matrix: Array) -> bool:
-    """Whether `to_numpy` gave a pandas frame's own numbers, which it marks as read-only.
+    """Whether `as_matrix` gave a pandas frame's own numbers, which it marks as read-only.
 
     It marks a lone column even if it had to convert it.
     """
@@ -145,9 +151,11 @@ class Frame(Reader):
         return columns, ordered, rows
 
     def arrays(self, request: Request, most: int) -> list[pa.Array] | None:
-        """The columns whole, unless they have more than `most` rows."""
+        """The columns whole, if they have from one to `most` rows."""
         columns, ordered, rows = self._select(request)
-        if rows > most or len(aligned := _align([_slice(c, 0, rows) for c in columns], rows)) != 1:
+        if not 0 < rows <= most:
+            return None
+        if len(aligned := _align([_slice(c, 0, rows) for c in columns], rows)) != 1:
             return None
         return [with_order(a, True) if j in ordered else a for j, a in enumerate(aligned[0][0])]
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 from fastols.batch import Joined
 from fastols.sources.tables.base import Chunk
 from fastols.sources.tables.columns import from_numpy, is_text, unique_positions
-from fastols.sources.tables.frames import Frame, is_view
+from fastols.sources.tables.frames import Frame, as_matrix, is_view
 from fastols.sources.tables.joining import is_sorted_text
 from fastols.sources.tables.queries import is_a
 from fastols.sources.tables.reader import Request
@@ -137,7 +137,7 @@ class Pile:
                 self._positions = [known[name] for name in self._names]
         if not self._positions:
             return None
-        if not is_view(matrix := data.to_numpy()):
+        if not is_view(matrix := as_matrix(data)):
             dtypes = set(data.dtypes.to_numpy()[self._positions])
             if matrix.dtype.kind not in "fiu" or dtypes != {matrix.dtype}:  # it converted them
                 self._positions = None
