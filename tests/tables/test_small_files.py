@@ -166,3 +166,48 @@ def test_numerals_after_a_file_of_one_label_are_no_factor(suffix):
     frames = [pd.DataFrame({"y": 1, "g": labels}) for labels in (["unknown"] * 3000, numerals)]
     with pytest.raises(DataError, match=rf"d/001\.{suffix}: 'g' looks like numbers"):
         fastols.ols("y ~ g", save(frames, suffix))
+
+
+def long_labels(rows):
+    """A column that takes 2 kB a row once it is spelled out, and next to nothing in a file."""
+    codes = pa.array(np.arange(rows) * 2 // rows, pa.int8())
+    return pa.table({"g": pa.DictionaryArray.from_arrays(codes, ["a" * 2000, "b" * 2000])})
+
+
+@pytest.mark.parametrize(
+    ("kind", "files", "rows"),
+    [("text", 2, 50_000), ("text", 30, 4000), ("parquet", 30, 4000), ("arrow", 2, 50_000)],
+)
+def test_long_labels_do_not_make_them_large(kind, files, rows):
+    paths = [f"{i}.{'arrow' if kind == 'arrow' else 'parquet'}" for i in range(files)]
+    table = long_labels(rows)
+    for path in paths:
+        if kind == "arrow":
+            with pa.ipc.new_file(path, table.schema) as writer:
+                writer.write(table)
+        else:
+            pq.write_table(table, path, store_schema=kind != "text")
+    found = chunks(paths, (), ["g"])
+    assert sum(chunk.rows for chunk in found) == files * rows
+    assert sum(chunk.columns["g"].nbytes for chunk in found) < 2**26
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "arrow"])
+def test_together_they_have_more_categories_than_each_could_number(suffix):
+    frames = [
+        frame.assign(g=pd.Categorical([f"{label}{i}" for label in frame.g]))
+        for i, frame in enumerate(parts())
+    ]
+    expected = fastols.ols("y ~ x + g", pd.concat(frames))
+    fit = fastols.ols("y ~ x + g", save(frames, suffix))
+    assert fit.names == expected.names
+    np.testing.assert_allclose(fit.params, expected.params, atol=1e-9)
+
+
+def test_json_from_another_writer_is_text():
+    frame = parts()[0]
+    g = pa.array([f'"{label}"' for label in frame.g], pa.json_())
+    table = pa.table({"y": frame.y, "g": g})
+    pq.write_table(table, "a.parquet", store_schema=False)
+    expected = fastols.ols("y ~ g", {"y": frame.y, "g": g.storage})
+    assert_alike(fastols.ols("y ~ g", "a.parquet"), expected)

@@ -31,6 +31,8 @@ from fastols.sources.tables.reader import Reader, Request, ahead, bundles, ready
 
 T = TypeVar("T")
 
+_DECODED = 2**25  # bytes from a handful of files, whose stored size says little of that
+
 
 class Folder(Reader):
     def __init__(self, files: list[File], threads: int | None) -> None:
@@ -141,14 +143,14 @@ class Folder(Reader):
         def attempt(files: list[File]) -> list[Chunk | File]:
             done: list[Chunk | File] = []
             tables: list[Placed] = []
-            room = 2 * request.chunk_rows
+            room, held = 2 * request.chunk_rows, 0
             for file, fetched in zip(files, fetch(files), strict=True):
-                if (table := decode(fetched, room)) is None:
+                if (table := decode(fetched, room if held < _DECODED else 0)) is None:
                     done += [*finish(tables), file]
                     tables.clear()
                 else:
                     tables.append((table, Place(0, file.name)))
-                    room -= table.num_rows
+                    room, held = room - table.num_rows, held + table.get_total_buffer_size()
             return [*done, *finish(tables)]
 
         def finish(tables: list[Placed]) -> Iterator[Chunk | File]:

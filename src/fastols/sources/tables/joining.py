@@ -38,7 +38,7 @@ def chunk_of(table: pa.Table, place: Place, request: Request) -> Chunk | None:
         if isinstance((column := table.column(j)).type, pa.DictionaryType):
             if not is_sorted_text(column):
                 return None
-            column = column.cast(column.type.value_type)
+            column = column.cast(pa.dictionary(pa.int32(), column.type.value_type))  # unordered
         columns[name] = whole(column)
     return Chunk(columns, table.num_rows, place)
 

@@ -22,6 +22,9 @@ _PIECE_VALUES = 2**21
 # Rows of a group that is decoded whole: reading in batches would hold two copies of a page of each
 # column, which is more.
 _WHOLE = 2**15
+# Rows of a small file with text. Past them, spelling out each row's label could take any amount of
+# memory, and decoding labels as a dictionary repays the Python that it costs.
+_TEXT_ROWS = 2**15
 _FOOTER_BYTES = 2**22  # kept from counting the rows until reading them; they grow tenfold parsed
 
 
@@ -73,10 +76,10 @@ class ParquetTable(Folder):
     def _schema(self) -> pa.Schema:
         file = self._listed[0]
         if file.small and (reader := _open_small(_contents(file))):
-            self._unread[file] = reader
-            return reader.schema_arrow
-        self._footers[file] = _footer(file)
-        return self._footers[file].schema.to_arrow_schema()
+            self._unread[file], footer = reader, reader.metadata
+        else:
+            self._footers[file] = footer = _footer(file)
+        return footer.schema.to_arrow_schema()
 
     @property
     def _stored(self) -> Sequence[str]:
@@ -173,7 +176,7 @@ def _small_decoder(request: Request) -> Callable[[pq.ParquetReader | None, int],
 
     def decode(reader: pq.ParquetReader | None, most: int) -> pa.Table | None:
         nonlocal last
-        if reader is None or not 0 < reader.metadata.num_rows <= most:
+        if reader is None or not 0 < (rows := reader.metadata.num_rows) <= most:
             return None
         try:
             paths, (known, leaves) = reader.column_paths, last
@@ -181,6 +184,10 @@ def _small_decoder(request: Request) -> Callable[[pq.ParquetReader | None, int],
                 names = reader.schema_arrow.names
                 used = {names[j] for j in request.positions(names, "")}
                 last = paths, (leaves := [j for j, path in enumerate(paths) if path[0] in used])
+            if rows > _TEXT_ROWS:
+                columns = map(reader.metadata.schema.column, leaves)
+                if any(column.physical_type == "BYTE_ARRAY" for column in columns):
+                    return None
             return reader.read_all(leaves, use_threads=False)
         except (OSError, pa.ArrowException, DataError):
             return None

@@ -33,6 +33,8 @@ def refuse_numbers(name: str, column: pa.Array, place: Place, remedy: str, least
 
     Returns how many distinct values there were to judge by.
     """
+    if isinstance(column, pa.ExtensionArray):  # Parquet's JSON
+        column = column.storage
     if column.type == pa.string_view():
         column = column.cast(pa.large_string())  # views have few kernels
     present = (column.drop_null() if column.null_count else column)[:_MOST]
