@@ -98,6 +98,7 @@ def test_an_outlier_in_one_fold_leaves_no_trace_in_its_training_rows(frame):
 
 
 @pytest.mark.parametrize("options", [{}, {"groups": "firm"}, {"groups": "g", "folds": 3}])
+@pytest.mark.usefixtures("apart")
 def test_chunks_files_and_threads_change_nothing(frame, tmp_path, options):
     for i, part in enumerate(chunks(frame, 101)):
         part.to_csv(tmp_path / f"{i}.csv", index=False)
@@ -119,9 +120,9 @@ def test_folds_are_balanced_seeded_and_follow_no_period(rng):
 
 @pytest.mark.parametrize("count", [5, 6, 40, 41, 3000])
 @pytest.mark.parametrize("label", [int, "firm {}".format, lambda day: np.datetime64(int(day), "D")])
+@pytest.mark.usefixtures("apart")
 def test_groups_stay_together_and_fill_every_fold(rng, monkeypatch, count, label):
     frame = make(rng, 6000).assign(firm=[label(i * count // 6000) for i in range(6000)])
-    monkeypatch.setattr("fastols.sources.tables.pile._SMALL", 0)
     sizes, merge = [], schemes.Keyed.merge
     spy = lambda self, other: sizes.append(len(self.state.base)) or merge(self, other)  # noqa: E731
     monkeypatch.setattr(schemes.Keyed, "merge", spy)
@@ -195,6 +196,7 @@ def test_refusals(frame, formulas, options, message):
         cross_validate(formulas, frame, **options)
 
 
+@pytest.mark.usefixtures("apart")
 def test_a_column_with_too_many_folds(rng):
     with pytest.raises(fastols.LimitError, match="groups='z'"):
         cross_validate("y ~ x", chunks(make(rng, 2000), 600), folds="z")

@@ -206,8 +206,10 @@ cdef inline void gather(number value, const char* x, int64_t stride, const int64
             out[i] = <double>value
     elif stride == sizeof(number):
         done = n & ~7
-        # Where rows were only left out, the next block begins about this far on.
-        ahead = (index[n - 1] - index[0]) * stride if done else 0
+        # Where rows were only left out, the next block begins about this far on. Where they are
+        # one group's among several, the pass has fetched them already.
+        ahead = index[n - 1] - index[0] if done else 0
+        ahead = ahead * stride if 2 * ahead < 3 * n else 0
         for i in range(0, done, 8):
             prefetch(x + index[i] * stride + ahead)
             prefetch(x + index[i + 4] * stride + ahead)
