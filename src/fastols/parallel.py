@@ -40,7 +40,7 @@ class Source(Generic[T]):
     """
 
     runs: Callable[[], Iterable[Iterable[Piece[T]]]]
-    rows: int | None = None
+    rows: int | Callable[[], int] | None = None  # a function is called only if a bar is shown
     once: bool = False
 
     def map(self, convert: Callable[[T], U]) -> "Source[U]":

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
 PATIENCE = 1.0  # seconds
@@ -10,7 +11,7 @@ PATIENCE = 1.0  # seconds
 class Progress:
     """Shown if `show` is true or, if it is None, for long work that someone is watching."""
 
-    def __init__(self, total: int | None, show: bool | None) -> None:
+    def __init__(self, total: int | Callable[[], int] | None, show: bool | None) -> None:
         self.total, self.show, self.done = total, show, 0
         self.started = time.monotonic()
         self.bar: Any = None
@@ -24,8 +25,9 @@ class Progress:
         elif self.show:
             from tqdm import tqdm
 
+            total = self.total() if callable(self.total) else self.total
             self.bar = tqdm(
-                total=self.total, initial=self.done, unit=" rows", unit_scale=True, leave=False
+                total=total, initial=self.done, unit=" rows", unit_scale=True, leave=False
             )
 
     def close(self) -> None:

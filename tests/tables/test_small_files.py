@@ -211,3 +211,8 @@ def test_json_from_another_writer_is_text():
     pq.write_table(table, "a.parquet", store_schema=False)
     expected = fastols.ols("y ~ g", {"y": frame.y, "g": g.storage})
     assert_alike(fastols.ols("y ~ g", "a.parquet"), expected)
+
+
+def test_a_bar_has_its_total(capsys):
+    fastols.ols("y ~ x", save(parts(), "parquet"), progress=True)
+    assert "/1.05k" in capsys.readouterr().err

@@ -104,8 +104,8 @@ class ParquetTable(Folder):
 
     def _read_stored(self, request: Request) -> Source[Chunk]:
         footers: dict[File, pq.FileMetaData] = {}
-        rows: int | None = None
-        # Counting the rows first gives progress its total, but would double a small file's cost.
+        total: int | Callable[[], int] = self._count
+        # Counting the rows at once would double a small file's cost, so that waits for a bar.
         if 2 * sum(f.size for f in self._files if f.small) <= sum(f.size for f in self._files):
             rows = held = 0
             for file in self._files:
@@ -113,6 +113,7 @@ class ParquetTable(Folder):
                 rows, held = rows + footer.num_rows, held + footer.serialized_size
                 if held <= _FOOTER_BYTES:
                     footers[file] = footer
+            total = rows
 
         def cut(file: File, start: int) -> Iterable[Piece[Chunk]]:
             footer = footers.pop(file, None) or _footer(file)
@@ -120,7 +121,10 @@ class ParquetTable(Folder):
                 yield from self._cut(_plan(file, footer, request), request, start)
 
         pieces = partial(self._pieces, request, self._fetch, _small_decoder(request), cut)
-        return Source(lambda: [join(pieces(), request.chunk_rows)], rows)
+        return Source(lambda: [join(pieces(), request.chunk_rows)], total)
+
+    def _count(self) -> int:
+        return sum(_footer(file).num_rows for file in self._files)
 
     def _fetch(self, files: list[File]) -> list[pq.ParquetReader | None]:
         """A step at a time for all of them, so that the threads seldom want the GIL together."""
