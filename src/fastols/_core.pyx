@@ -222,6 +222,9 @@ cdef class Pass(Block):
             roots = self.spare if self.weak.count else self.block
         while self.done < min(stop, self.span.count) and self.clean:
             part = part_of(self.span, self.done, self.fast_rows)
+            if not self.weak.count and self.multiply_in_place(part):
+                self.done += part.count
+                continue
             if roots:
                 self.pack_weights(part, roots)
                 tiles.root(roots, part.count)

@@ -205,3 +205,17 @@ def test_wide_runs_go_on_from_a_failed_check(rng, noise, twin, rows):
     for part in np.array_split(np.arange(rows), 3):
         assert exact.update(X[part], y[part], weights[part]).nobs == part[-1] + 1
     assert_agrees(fastols.fit(X, y, weights=weights), exact.solve())
+
+
+@pytest.mark.parametrize("columns", [1, 2, 3])
+@pytest.mark.parametrize("late", [0, 3000])
+def test_narrow_columns_give_the_same_bits_unpacked(ordinary, columns, late):
+    X, y = ordinary(ROWS, columns)
+    X[:late, 0] = 1  # a column is watched while it is constant
+    strided = np.repeat(y, 2)[::2]
+    fit = fastols.fit(np.asfortranarray(X), y)
+    assert_identical(fit, fastols.fit(X, strided))
+    assert_agrees(fit, solve(X, y))
+    X[5000, 0] = np.inf
+    with pytest.raises(DataError, match="row 5000, column 'x0'"):
+        fastols.fit(np.asfortranarray(X), y)

@@ -28,6 +28,7 @@ cdef class Rows:
     cdef void pack(self, Span span, const double* shift, const double* scale, double* out,
                    int64_t pitch) noexcept nogil
     cdef void pack_weights(self, Span span, double* out) noexcept nogil
+    cdef bint expose(self, int64_t row, const char** columns) noexcept nogil
     cdef int64_t locate(self, Span span, const char** stretches) noexcept nogil
 
 

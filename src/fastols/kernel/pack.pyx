@@ -91,6 +91,21 @@ cdef class Rows:
         cdef double shift = 0
         pack_panel(self.panels + self.panel_count - 1, span, &shift, NULL, out, 0)
 
+    cdef bint expose(self, int64_t row, const char** columns) noexcept nogil:
+        """List where each column is at this row, if all are plain arrays of float64."""
+        cdef int64_t i, j
+        cdef const Panel* panel
+        if self.weighted:
+            return False
+        for i in range(self.panel_count):
+            panel = self.panels + i
+            if panel.valid or panel.kind != b"d" or panel.row_stride != 8:
+                return False
+            for j in range(panel.width):
+                columns[j] = address(panel, row, j)
+            columns += panel.width
+        return self.panel_count > 0  # rows that are derived have none
+
     cdef int64_t locate(self, Span span, const char** stretches) noexcept nogil:
         """Cover the memory of a span with stretches of 8 bytes a row, and count them.
 

@@ -29,11 +29,18 @@ INLINE void fetch(const char *const *ahead, int64_t r) {
     __builtin_prefetch(ahead[1] + 8 * r);
 }
 
+enum { FAST_CELLS = WHOLE(FAST_SIDE * FAST_SIDE) };
+
+INLINE void add_to_tile(const vec *sum, double *tile) {
+    UNROLL for (int k = 0; k < FAST_CELLS; k += LANES)
+        accumulate(tile + k, tile + FAST_CELLS + k, sum_each(sum + k), splat(-0.0), LANES);
+}
+
 INLINE void dot_as(const double *a, const double *b, int64_t pitch, int64_t n, int width,
                    int diagonal, const char *const *ahead, double *tile) {
-    enum { SIDE = FAST_SIDE, CELLS = WHOLE(SIDE * SIDE) };
-    vec sum[CELLS];
-    UNROLL for (int k = 0; k < CELLS; k++) sum[k] = (vec){0};
+    enum { SIDE = FAST_SIDE };
+    vec sum[FAST_CELLS];
+    UNROLL for (int k = 0; k < FAST_CELLS; k++) sum[k] = (vec){0};
     for (int64_t r = 0; r < n; r += LANES) {
         fetch(ahead, r);
         UNROLL for (int j = 0; j < SIDE; j++)
@@ -42,8 +49,7 @@ INLINE void dot_as(const double *a, const double *b, int64_t pitch, int64_t n, i
                     sum[i * SIDE + j] = fmadd(load(a + i * pitch + r, LANES),
                                               load(b + j * pitch + r, LANES), sum[i * SIDE + j]);
     }
-    UNROLL for (int k = 0; k < CELLS; k += LANES)
-        accumulate(tile + k, tile + CELLS + k, sum_each(sum + k), splat(-0.0), LANES);
+    add_to_tile(sum, tile);
 }
 
 static void dot(const double *a, const double *b, int64_t pitch, int64_t n, int width,
@@ -52,6 +58,28 @@ static void dot(const double *a, const double *b, int64_t pitch, int64_t n, int 
         if (width == w && !diagonal) dot_as(a, b, pitch, n, w, 0, ahead, tile);
         else if (width == w) dot_as(a, b, pitch, n, w, 1, ahead, tile);
     }
+}
+
+INLINE void dot_in_place_as(const char *const *x, const double *shift, int64_t n, int width,
+                            double *tile) {
+    enum { SIDE = FAST_SIDE, LEAD = 2048 }; /* bytes fetched ahead */
+    vec sum[FAST_CELLS], v[SIDE];
+    UNROLL for (int k = 0; k < FAST_CELLS; k++) sum[k] = (vec){0};
+    for (int64_t r = 0; r < n; r += LANES)
+        UNROLL for (int j = 0; j < SIDE; j++) {
+            if (j >= width) continue;
+            if (j) __builtin_prefetch(x[j] + 8 * r + LEAD);
+            v[j] = j ? load(x[j] + 8 * r, LANES) - shift[j] : splat(1);
+            UNROLL for (int i = 0; i < SIDE; i++)
+                if (i <= j) sum[i * SIDE + j] = fmadd(v[i], v[j], sum[i * SIDE + j]);
+        }
+    add_to_tile(sum, tile);
+}
+
+static void dot_in_place(const char *const *x, const double *shift, int64_t n, int width,
+                         double *tile) {
+    UNROLL for (int w = FAST_SIDE; w > 1; w--)
+        if (width == w) dot_in_place_as(x, shift, n, w, tile);
 }
 
 /* Each sum starts at 6 times the bound on its size, so it never leaves its binade. What a step
@@ -98,5 +126,5 @@ static void dot_exact(const double *a, const double *a_lo, const double *b, int6
 const Tiles TILES_SYMBOL = {
     TILES_NAME, LANES, FAST_SIDE, EXACT_SIDE,
     copy, transpose, root, multiply_all, reach, bound, multiply,
-    dot, dot_exact, axpy, axpy_rows, inner, combine, scatter, add_outer,
+    dot, dot_in_place, dot_exact, axpy, axpy_rows, inner, combine, scatter, add_outer,
 };

@@ -56,7 +56,12 @@ typedef struct {
     void (*dot)(const double *a, const double *b, int64_t pitch, int64_t n, int width,
                 int diagonal, const char *const *ahead, double *tile);
 
-    /* The same with error-free products, given each column's `bound`. `a_lo` may be NULL.
+    /* Add a diagonal tile without packing it: its columns are ones, and x[j] - shift[j] for
+     * 0 < j < width. n is a whole number of vectors. The bits are those of `dot`. */
+    void (*dot_in_place)(const char *const *x, const double *shift, int64_t n, int width,
+                         double *tile);
+
+    /* `dot` with error-free products, given each column's `bound`. `a_lo` may be NULL.
      * Exact to about 2^-100 for n up to 32 vectors. */
     void (*dot_exact)(const double *a, const double *a_lo, const double *b, int64_t pitch,
                       int64_t n, int width, int diagonal, const double *a_bound,
