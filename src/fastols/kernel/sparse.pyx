@@ -114,7 +114,7 @@ cdef class Gram(Scratch):
         self.steady, self.varies = <int64_t*>self.doubles(self.m), <char*>self.doubles(self.m)
 
     cdef void choose_shift(self, int64_t start, int64_t stop) noexcept nogil:
-        """Shift a column by its first value if every row has one near enough to subtract exactly."""
+        """Shift a column by its first value if every row's is near enough to subtract exactly."""
         cdef int64_t* column = self.walk.column
         cdef double* value = self.walk.value
         cdef int64_t i, j, k, a, n, kept, count = self.walk.load(start) - 1
