@@ -219,3 +219,11 @@ def test_narrow_columns_give_the_same_bits_unpacked(ordinary, columns, late):
     X[5000, 0] = np.inf
     with pytest.raises(DataError, match="row 5000, column 'x0'"):
         fastols.fit(np.asfortranarray(X), y)
+
+
+@pytest.mark.parametrize("shape", [(100, 3), (200_000, 3), (210_000, 3), (7000, 300), (9000, 400)])
+def test_the_short_cut_for_one_piece_changes_no_bit(ordinary, monkeypatch, shape):
+    X, y = ordinary(*shape)
+    fit = fastols.fit(X, y)
+    monkeypatch.setattr("fastols.given.lone_batch", lambda *_: None)
+    assert_identical(fit, fastols.fit(X, y))

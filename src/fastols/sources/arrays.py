@@ -72,13 +72,14 @@ def array_source(
 def lone_batch(model: Model | ModelMaker, X: Any, y: Any, weights: Any) -> Batch | None:
     """A short cut past `array_source`, for arrays that it would only hand on as they are."""
     for array in (X, y) if weights is None else (X, y, weights):
-        if not (type(array) is np.ndarray and array.dtype in NATIVE and array.ndim in (1, 2)):
+        if not (type(array) is np.ndarray and array.dtype in NATIVE):
             return None
     shape = X.shape[:1]
     if X.ndim != 2 or y.shape != shape or (weights is not None and weights.shape != shape):
         return None
     rows, width = X.shape
-    if not 0 < rows * (width + 2) <= LEAST_PIECE_BYTES // 8 or width > 1000:
+    # Past a thousand columns, the reader must first ask whether the moments fit in memory.
+    if not rows or width > 1000 or len(bounds(rows, width + 1)) > 2:
         return None
     if not isinstance(model, Model):
         model = model(width, 1, True)
