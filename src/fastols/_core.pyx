@@ -22,7 +22,7 @@ from libc.string cimport memcpy, memset
 
 from fastols.kernel.block cimport Block
 from fastols.kernel.check cimport Check
-from fastols.kernel.dd cimport at
+from fastols.kernel.dd cimport at, dd, divide
 from fastols.kernel.deflation cimport Deflation
 from fastols.kernel.isa cimport round_up, tiles
 from fastols.kernel.pack cimport Rows, Span, part_of, span_of
@@ -37,6 +37,7 @@ cdef enum:
     LEAD_BYTES = 16 * 1024  # narrow blocks are fetched this far ahead, to cover the latency
 
 cdef double MARGIN = 1e-3  # the fast way may lose three digits
+cdef double SWAMPED = 1e-9  # the share of a sum of squares that is left about the mean
 cdef double TINY = 1e-290  # the smallest sum of squares whose low word does not underflow
 
 
@@ -107,7 +108,7 @@ cdef class Pass(Block):
     cdef int64_t shortest, lead
     # The current run, and how far the fast way has read and checked it
     cdef Span span
-    cdef bint fast
+    cdef bint fast, may_round
     cdef int64_t done, checked
     cdef double* tally
     # Packed columns
@@ -121,6 +122,7 @@ cdef class Pass(Block):
     def __cinit__(self, Rows rows, int64_t longest, bint exact):
         cdef int64_t m = self.m, i
         self.shortest = longest + 1 if exact else max(SHORT_RUN, m + m // 2)
+        self.may_round = rows.weighted and not exact
         self.lead = self.fast_rows * (<int>LEAD_BYTES // (8 * m * self.fast_rows))
         self.ones, self.spare = self.doubles(self.pitch), self.doubles(self.pitch)
         for i in range(self.pitch):
@@ -161,6 +163,8 @@ cdef class Pass(Block):
             self.weak.undo(self)
         else:
             self.reduce_exact(self.span)
+        if self.may_round and self.clean and self.follow_heavy_rows():
+            self.sweep_exact(self.span, False)
         for j in range(self.m):
             if not self.constant[j] and self.hi[at(self.m, j, j)] < TINY:
                 # Leave a trace of values whose squares underflow, for the solver to refuse.
@@ -261,6 +265,21 @@ cdef class Pass(Block):
                     self.shift[j] = 0
             self.sweep_exact(span, False)
         return 0
+
+    cdef bint follow_heavy_rows(self) noexcept nogil:
+        """Shift to its mean each column whose spread is lost beside a heavy row, if there is one.
+
+        That rounds the light rows, but each only by its own eps, as Householder QR does at best.
+        """
+        cdef int64_t j
+        cdef double mean
+        cdef bint moved = False
+        for j in range(1, self.m):
+            mean = divide(dd(self.hi[j], self.lo[j]), dd(self.hi[0], self.lo[0])).hi
+            if mean * self.hi[j] > (1 - SWAMPED) * self.hi[at(self.m, j, j)]:
+                self.shift[j] += mean
+                moved = True
+        return moved
 
     cdef int sweep_exact(self, Span span, bint choose_shift) except -1 nogil:
         """Returns whether a subtraction may have rounded: within a factor of two, none does."""

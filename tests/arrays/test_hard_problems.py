@@ -144,6 +144,44 @@ def test_a_few_rows_outweigh_the_rest(ordinary):
     assert_agrees(fastols.fit(X, y, weights=weights), solve(X, y, weights))
 
 
+@pytest.mark.parametrize("weight", [1e12, 1e22, 1e26])
+@pytest.mark.parametrize("row", [0, 17])
+def test_one_row_outweighs_the_rest(rng, rows, weight, row):
+    X, weights = rng.normal(size=(rows, 3)), np.ones(rows)
+    y = response(rng, X)
+    weights[row] = weight
+    answer = solve(X, y, weights)
+    assert_agrees(fastols.fit(X, y, weights=weights), answer)
+    parts = zip(*(np.array_split(array, 3) for array in (X, y, weights)), strict=True)
+    assert_agrees(fastols.fit(parts), answer)
+
+
+@pytest.mark.parametrize("weight", 10.0 ** np.array([16, 20, 22, 24, 28, 32, 40, 80]))
+@pytest.mark.parametrize("heavy", [[0], [0, 9]])
+@pytest.mark.parametrize("kind", ["plain", "no intercept", "groups"])
+def test_heavy_rows_are_fitted_right_or_refused(ordinary, weight, heavy, kind):
+    X, y = ordinary(3000)
+    weights, intercept = np.ones(3000), kind != "no intercept"
+    weights[heavy] = weight
+    keys = np.zeros(3000, int) if kind == "groups" else None
+    try:
+        fit = fastols.fit(X, y, weights=weights, intercept=intercept, by=keys)
+    except fastols.DataError as error:
+        assert weight >= 1e20 and "too uneven" in str(error)
+    else:
+        assert_agrees(fit if keys is None else fit[0], solve(X, y, weights, intercept=intercept))
+
+
+def test_a_narrow_kernel_of_weights_is_no_reason_to_refuse(rng):
+    t = np.linspace(-30, 30, 3000)
+    X, weights = np.column_stack([1.7e9 + t / 10, t**2]), np.exp(-(t**2) / 2)
+    y = t + rng.normal(size=3000)
+    assert_agrees(fastols.fit(X, y, weights=weights), solve(X, y, weights))
+    assert digits(fastols.fit(X[:, 1:], 2 + 3 * t**2, weights=weights).params, [2, 3]) > 13
+    with pytest.warns(fastols.CollinearityWarning):
+        assert fastols.fit(X[:, [1, 1]], y, weights=weights).rank == 2
+
+
 def test_wild_rows_of_weight_zero_leave_no_trace(ordinary, rng):
     X, y = ordinary(ROWS)
     weights = rng.integers(0, 3, ROWS)

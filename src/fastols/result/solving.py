@@ -31,6 +31,7 @@ from fastols.solve.normal import assemble, normal_equations
 from fastols.solve.ridge import check_penalties, is_path, path, penalised
 from fastols.solve.solution import Penalty
 from fastols.solve.stack import solve_stack
+from fastols.solve.swamping import check_weights
 from fastols.state.groups import Groups, count_ungrouped
 from fastols.state.state import State
 
@@ -101,6 +102,8 @@ def solve_coded(
 ) -> list[Fit]:
     """A fit for each penalty, given the pair that `codings` returns."""
     normal, effects = normal_equations(state, source, LONE), None
+    if state.weighted:
+        check_weights(normal, state.base.tally[:1], state.model)
     if state.model.absorbed:
         from fastols.solve.absorb import absorb  # SciPy's sparse solvers are slow to import
 
@@ -128,6 +131,8 @@ def _solve_groups(
 ) -> GroupFits:
     groups, rows = Groups.of(state)
     normal = normal_equations(state, source, rows)
+    if state.weighted:
+        check_weights(normal, state.base.tally[rows], state.model)
     stack = solve_stack(penalised(normal, *penalty) if penalty.ridge else normal, threads)
     sample, ungrouped = sample_of(state, rows), count_ungrouped(state)
     fits = GroupFits(
