@@ -61,15 +61,27 @@ def hard(kind, rng):
 
 
 @pytest.mark.parametrize("kind", ["scaled", "collinear", "both", "timestamp", "powers", "wide"])
-def test_a_hard_path_is_exact_from_one_factorisation(rng, monkeypatch, kind):
+@pytest.mark.parametrize("small", [0, direct.SMALL])
+def test_a_hard_path_is_exact_from_one_factorisation(rng, monkeypatch, kind, small):
+    monkeypatch.setattr(direct, "SMALL", small)
     X, y = hard(kind, rng)
     calls, regress = [], direct.regress
-    monkeypatch.setattr(direct, "regress", lambda normal: calls.append(1) or regress(normal))
+    monkeypatch.setattr(direct, "regress", lambda *given: calls.append(1) or regress(*given))
     for penalty, fit in zip(PATH, fastols.fit(X, y, ridge=PATH), strict=True):
         # Twin columns of size 1e8 are told apart by the last digits of the double-doubles.
         digits = 8 if kind == "both" else 12
         assert exact.digits(fit.params, exactly(X, y, penalty)) > digits, penalty
     assert len(calls) == 1
+
+
+@pytest.mark.parametrize("least", [1e-6, 1e-3])
+def test_an_ill_conditioned_path_is_exact_from_a_float64_factor(rng, monkeypatch, least):
+    monkeypatch.setattr(direct, "SMALL", 0)
+    monkeypatch.delattr(direct, "eliminate")
+    X, y = rng.normal(size=(8, 20)), rng.normal(size=8)
+    penalties = [least, 1.0, 1e9 * least]
+    for penalty, fit in zip(penalties, fastols.fit(X, y, ridge=penalties), strict=True):
+        assert exact.digits(fit.params, exactly(X, y, penalty)) > 14, penalty
 
 
 def test_a_path_keeps_its_order_and_may_span_anything(ordinary):

@@ -19,7 +19,9 @@ from fastols.solve.normal import Normal
 from fastols.solve.solution import SMALL, Curvature, Solution, blas_for
 from fastols.state.table import diagonal
 
+# Scaled condition numbers up to which a float64 factor serves
 WELL_CONDITIONED = 1e4  # leaves standard errors twelve digits
+REFINABLE = 1e9  # for coefficients alone: each step of refinement gains them about five
 
 
 class Elimination(NamedTuple):
@@ -80,7 +82,9 @@ def _shorten(normal: Normal, residuals: Floats, dependence: redundancy.Dependenc
     redundancy.shorten(residuals, dependence)
 
 
-def regress(normal: Normal) -> tuple[Floats, Floats, Curvature, redundancy.Dependence | None]:
+def regress(
+    normal: Normal, limit: float = WELL_CONDITIONED
+) -> tuple[Floats, Floats, Curvature, redundancy.Dependence | None]:
     """The combination of columns that is each target's residual, and its sum of squares.
 
     Without an intercept the ones are a last target, which tells whether the columns span them.
@@ -88,7 +92,7 @@ def regress(normal: Normal) -> tuple[Floats, Floats, Curvature, redundancy.Depen
     size, m = normal.size, normal.origin.shape[1]
     origin, spread = normal.origin[0, :size], normal.spread[0, :size]
     dependence = None
-    if size > SMALL and (upper := _factor_in_float64(normal)) is not None:
+    if size > SMALL and (upper := _factor_in_float64(normal, limit)) is not None:
         curvature = Curvature(origin, upper, np.arange(size) >= (not normal.intercept), spread)
         residuals = np.zeros((m - size, 2, m))
         residuals[:, 0, size:] = np.eye(m - size)
@@ -157,24 +161,25 @@ def refine(gram: Floats, curvature: Curvature, residuals: Floats) -> Floats:
         before = gain
 
 
-def _factor_in_float64(normal: Normal) -> Floats | None:
+def _factor_in_float64(normal: Normal, limit: float) -> Floats | None:
     """The Cholesky factor, if the matrix is well conditioned and no column is near its rounding."""
     size = normal.size
     upper = linalg.unpack(normal.sums[0, 0], normal.origin.shape[1], size)
     if not normal.intercept:
         upper[0] = np.arange(size) == 0
     scale = np.sqrt(upper.diagonal())
-    # Past this, a matrix that is well conditioned is sure to pass the test of rank.
-    noise = linalg.ROUNDING * WELL_CONDITIONED * size * normal.norms[0, 1:size]
+    noise = linalg.ROUNDING * size * normal.norms[0, 1:size]
     if not (scale[1:] > noise).all():
         return None
+    # Below this condition number, the matrix is sure to pass the test of rank.
+    sure = 1 / np.max(noise / scale[1:], initial=1 / limit)
     upper /= scale
     upper /= scale[:, None]
     try:
         lower, _ = cho_factor(upper.T, lower=True, overwrite_a=True, check_finite=False)
     except LinAlgError:
         return None
-    limit = 1e3 if normal.coarse.any() else WELL_CONDITIONED
+    limit = min(sure, 1e3) if normal.coarse.any() else sure
     if not lapack.dpocon(lower, 1.0, uplo="L")[0] * limit > 1:
         return None
     lower *= scale[:, None]

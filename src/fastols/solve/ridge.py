@@ -110,7 +110,8 @@ def _units(normal: Normal, standardize: bool) -> Floats:
 
 def _residuals(normal: Normal, penalties: list[float], standardize: bool) -> list[Floats]:
     """Each target's residual as a combination of columns, for the first penalty or for all."""
-    least, _, curvature, dependence = direct.regress(penalised(normal, penalties[0], standardize))
+    first = penalised(normal, penalties[0], standardize)
+    least, _, curvature, dependence = direct.regress(first, direct.REFINABLE)
     least = least[: normal.origin.shape[1] - normal.size]
     if dependence is not None:
         # The penalty is lost in the columns' rounding. As it vanishes, ridge tends to least norm.
