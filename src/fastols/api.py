@@ -62,7 +62,7 @@ def fit(
         standardize: Whether that penalty applies to columns scaled to unit variance.
         solver: "direct" solves the normal equations. "iterative" runs LSMR, which reads the data
             many times, needs no X'X and gives no standard errors. "auto" takes it past 5,000
-            columns.
+            columns, and for a narrower ridge fit if it is quicker and proves accurate.
         tol: The relative gradient at which the iterative solver stops.
         max_passes: How often it may read the data for each target.
         threads: By default, the cores that the process may use. It changes no bit of the result.
@@ -161,9 +161,11 @@ def _run(
     if solver == "auto" and iterative.too_wide(given, model) and not obstacle():
         given.require_rereadable(f"the columns are too many for X'X, so {_MANY_PASSES}")
         solver = "iterative"
-    if solver == "iterative":
+    if solver == "iterative" or (solver == "auto" and penalties[0] and not obstacle()):
+        run = iterative.fit if solver == "iterative" else iterative.attempt
         penalty = Penalty(penalties[0], standardize)
-        return iterative.fit(given, model, penalty, tol, max_passes, accumulator._drop)
+        if found := run(given, model, penalty, tol, max_passes, accumulator._drop):
+            return found
     accumulator._ingest(given, model)
     result = accumulator.solve(collinear=collinear, ridge=ridge, standardize=standardize)
     return result if kind == "nonrobust" else result._with_errors(given, kind)

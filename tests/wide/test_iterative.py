@@ -103,6 +103,34 @@ def test_auto_switches_and_matches_scikit_learn(rng):
         _ = fit.bse
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("kind", ["sparse", "dense", "offset", "weights", "targets", "standardize"])
+def test_auto_keeps_a_quick_ridge_that_it_can_prove(rng, tmp_path, kind, intercept):
+    X, y = wide(rng, 150, 2000, 10)
+    options = {"ridge": 30.0, "intercept": intercept, "standardize": kind == "standardize"}
+    if kind in ("dense", "offset"):
+        X = rng.normal(1e6 * (kind == "offset" and intercept), 1, (40, 2000))
+        y = y[:40]
+    if kind == "weights":
+        options["weights"] = rng.exponential(size=len(y)) * (rng.random(len(y)) > 0.1)
+    if kind == "targets":
+        y = np.column_stack([y, rng.normal(size=len(y))])
+    fit, direct = fastols.fit(X, y, **options), fastols.fit(X, y, solver="direct", **options)
+    assert fit.method == "lsmr"
+    assert np.linalg.norm(fit.coef - direct.coef) < 1e-11 * np.linalg.norm(direct.coef)
+    for name in "intercept", "ssr", "rsquared", "rank", "df_resid", "nobs", "llf":
+        np.testing.assert_allclose(getattr(fit, name), getattr(direct, name), 1e-10, err_msg=name)
+    fit.save(tmp_path / "fit")
+    assert np.isnan(fit.bse).all() and np.isnan(fastols.load(tmp_path / "fit").bse).all()
+
+
+@pytest.mark.parametrize("options", [{"ridge": 1e-6}, {"max_passes": 3}, {"tol": 1e-15}])
+def test_auto_solves_a_ridge_directly_if_it_cannot(rng, options):
+    X, y = wide(rng, 150, 1200, 10)
+    assert fastols.fit(X, y, ridge=30.0).method == "lsmr"
+    assert fastols.fit(X, y, **{"ridge": 30.0} | options).method == "cho_solve"
+
+
 def test_wide_dense_data_take_the_same_route(rng):
     X, y = rng.normal(size=(20, 60_000)), rng.normal(size=20)
     np.testing.assert_allclose(

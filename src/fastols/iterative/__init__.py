@@ -8,6 +8,8 @@ from dataclasses import replace
 from functools import cache, partial
 from numbers import Integral, Real
 
+import numpy as np
+
 from fastols.batch import Batch
 from fastols.errors import OptionError, check_choice, listing
 from fastols.given import Arrays, Given
@@ -17,8 +19,10 @@ from fastols.parallel import Source
 from fastols.recipe import Recipe
 from fastols.result.fit import Fit
 from fastols.solve.solution import Penalty
+from fastols.sources.sparse import is_sparse
 
 WIDEST = 5000  # columns that "auto" solves directly, in about 1.5 GB
+FEWEST_PASSES = 50  # in which an attempt is likely to succeed
 
 
 def check_options(solver: str, tol: float, max_passes: int) -> None:
@@ -62,11 +66,32 @@ def fit(
 
     if isinstance(model, Model) and model.factors:
         raise refusal(f"factors, such as {listing(model.factors)}")
-    source: Callable[[], Source[Batch]] = partial(given.batches, model, drop=drop)
-    if isinstance(given, Arrays):
-        # Made once, since a sparse matrix may have to be turned into rows.
-        source = cache(partial(replace(given, products=False).batches, model, drop=drop))
-    threads, progress = given.threads, given.progress
+    source, threads, progress = _source(given, model, drop), given.threads, given.progress
     return fit_source(
         source, penalty, tol, max_passes, drop=drop, threads=threads, progress=progress
     )
+
+
+def attempt(
+    given: Given, model: Model | Recipe, penalty: Penalty, tol: float, max_passes: int, drop: bool
+) -> Fit | None:
+    """A ridge fit of a matrix in memory, if half the time of a direct one proves it accurate."""
+    X = given.X if isinstance(given, Arrays) else None
+    if X is None or not (type(X) is np.ndarray or is_sparse(X)) or X.ndim != 2:
+        return None
+    # A direct fit takes about 25 ns for each cell of X'X. A pass takes 1.5 ns for each value,
+    # eight times that for each row, and 150 µs besides.
+    passes = 8 * X.shape[1] ** 2 // (X.size + 8 * X.shape[0] + 100_000)
+    if passes < FEWEST_PASSES:
+        return None
+    from fastols.iterative.fitting import attempt_source
+
+    source, passes = _source(given, model, drop), min(passes, max_passes)
+    return attempt_source(source, penalty, tol, passes, drop=drop, threads=given.threads)
+
+
+def _source(given: Given, model: Model | Recipe, drop: bool) -> Callable[[], Source[Batch]]:
+    if isinstance(given, Arrays):
+        # Made once, since a sparse matrix may have to be turned into rows.
+        return cache(partial(replace(given, products=False).batches, model, drop=drop))
+    return partial(given.batches, model, drop=drop)

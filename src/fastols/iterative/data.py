@@ -165,7 +165,7 @@ class Data:
         blocks, cut = batch.blocks, -1
         while Rows(blocks[cut:]).width < model.targets:
             cut -= 1
-        weights = np.broadcast_to(1.0, batch.rows) if batch.weights is None else batch.weights
+        weights = np.ones(batch.rows, bool) if batch.weights is None else batch.weights
         rest = rowwise.read(Rows([*blocks[cut:], weights]), record.used)
         check = digest_of(rest[: model.targets + (batch.weights is not None)])
         if self.passes and check != record.check:

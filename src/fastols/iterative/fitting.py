@@ -63,6 +63,27 @@ def fit_source(
     return fit
 
 
+def attempt_source(
+    source: Callable[[], Source[Batch]],
+    penalty: Penalty,
+    tol: float,
+    passes: int,
+    *,
+    drop: bool,
+    threads: int | None,
+) -> Fit | None:
+    """A fit whose coefficients are within a tenth of `tol`, if so many passes can prove that."""
+    with serial_blas():
+        data = Data(source, drop, threads, Progress(None, False))
+        system, targets = System(data, penalty), data.model.targets
+        outcomes = []
+        for t in range(targets):
+            if not (outcome := lsmr.prove(system, t, tol / 10, passes // targets)):
+                return None
+            outcomes.append(outcome)
+        return _conclude(system, penalty, outcomes, None, proven=True)
+
+
 def _solve(system: System, tol: float, passes: int) -> tuple[list[lsmr.Outcome], NullSpace | None]:
     """Fit each target in so many passes, and then attend to any columns that may be redundant."""
     data, targets, start = system.data, system.data.model.targets, system.data.passes
@@ -86,7 +107,11 @@ def _solve(system: System, tol: float, passes: int) -> tuple[list[lsmr.Outcome],
 
 
 def _conclude(
-    system: System, penalty: Penalty, outcomes: list[lsmr.Outcome], null: NullSpace | None
+    system: System,
+    penalty: Penalty,
+    outcomes: list[lsmr.Outcome],
+    null: NullSpace | None,
+    proven: bool = False,
 ) -> Fit:
     data, width, model = system.data, system.regressors, system.data.model
     coding, sample = Coding(model, {}), data.sample
@@ -108,7 +133,7 @@ def _conclude(
         centred=centred,
         notes=_redundancy(system, penalty, null),
         penalty=penalty if penalty.ridge else None,
-        convergence=Convergence(data.passes, max(outcome.gradient for outcome in outcomes)),
+        convergence=Convergence(data.passes, max(each.gradient for each in outcomes), proven),
     )
     return Fit(coding, solution, sample)
 

@@ -8,6 +8,8 @@ from scipy.sparse.linalg import LinearOperator, lsmr
 from fastols.batch import Floats
 from fastols.iterative.system import System
 
+ATTAINABLE = 1e-15  # a smaller relative gradient is lost in the rounding of its own sums
+
 
 class Outcome(NamedTuple):
     z: Floats
@@ -43,6 +45,24 @@ def solve(
     return Outcome(z, float(residual @ residual), norm / first, first, stalled)
 
 
+def prove(system: System, target: int, error: float, passes: int) -> Outcome | None:
+    """A solution that is sure to be within a relative `error`, if so many passes find one.
+
+    In columns of length 1, the ridge keeps the objective's curvature above `system.floor`, so the
+    error is at most the gradient over that.
+    """
+    data, tol = system.data, error * system.floor
+    outcome, last, goal = None, data.passes + passes, tol
+    while goal > ATTAINABLE and data.passes < last:
+        outcome = solve(system, target, goal, last - data.passes, outcome)
+        goal = tol * system.norm(outcome.z) / outcome.first
+        if outcome.gradient <= goal:
+            return outcome
+        if outcome.stalled:
+            break
+    return None
+
+
 class Operator(LinearOperator):
     """Serves both of an iteration's products from one reading of the data.
 
@@ -55,6 +75,8 @@ class Operator(LinearOperator):
         super().__init__(float, system.shape)  # type: ignore[call-arg]
         self.system = system
         self.u: Floats | None = None
+        # Where u is checked: at its largest entry, and at evenly spaced ones.
+        self.sample = np.append(0, np.arange(0, self.shape[0], 1 + self.shape[0] // 256))
 
     def restart(self, z: Floats, target: int | None) -> tuple[Floats, float]:
         """The true residual, and the norm of its gradient."""
@@ -71,7 +93,7 @@ class Operator(LinearOperator):
         return out
 
     def _rmatvec(self, u: Floats) -> Floats:
-        self.u, found, k = u, u[self.sample], np.argmax(abs(self.expected))
+        self.u, found, k = u, u[self.sample], abs(self.expected).argmax()
         if self.expected[k] and found[k]:
             factor = found[k] / self.expected[k]
             if (abs(found - factor * self.expected) <= 1e-14 * abs(found)).all():
@@ -82,6 +104,5 @@ class Operator(LinearOperator):
         return self.system.step(np.zeros(self.shape[1]), u)[1]
 
     def _foresee(self, vector: Floats) -> None:
-        spaced = np.arange(0, len(vector), 1 + len(vector) // 256)
-        self.sample = np.append(spaced, vector.argmax())
+        self.sample[0] = vector.argmax()
         self.expected = vector[self.sample]

@@ -62,6 +62,9 @@ class System:
         self.metric = self.damping if penalty.ridge else 1.0  # of the norm that is to be least
         self.scale = self.live / np.sqrt(np.where(self.live, squares, 1))
         self.size = float(np.sqrt(np.sum(varied * self.scale * self.scale)))  # |A|, less the ridge
+        # The least share that a penalty has of its column. A pivot mixes the columns' penalties.
+        shares = np.square(self.damping * self.scale)
+        self.floor = np.min(shares, where=self.live, initial=self.pivot is None)
         # What puts a gradient in the units of columns of length 1, where it is always judged.
         self.units: Floats | float = 1.0
         if self.shortest:
@@ -78,6 +81,10 @@ class System:
             share = np.partition(penalties / spread, rows)[rows]
             unevenness = share / np.min(penalties / whole)
         return bool(share < FAINT or (share < SMALL and unevenness < STALLING) or unevenness < EVEN)
+
+    def norm(self, z: Floats) -> float:
+        """That of the slopes that z stands for, in columns of length 1."""
+        return float(np.linalg.norm(z / np.where(self.live, self.units, 1)))
 
     def widened(self, values: Array) -> Array:
         if isinstance(self.columns, slice):

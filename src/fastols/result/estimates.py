@@ -283,10 +283,14 @@ class Estimates:
         return np.minimum(self._solution.ssr / np.where(tss > 0, tss, np.nan), 1)
 
     @property
+    def _approximate(self) -> bool:
+        return self._solution.convergence is not None and not self._solution.convergence.proven
+
+    @property
     def _curvature(self) -> Curvature:
         if self._solution.curvature is not None:
             return self._solution.curvature
-        if self._solution.convergence:
+        if self._approximate:
             raise OptionError(
                 "standard errors need the inverse of X'X, which the iterative solver never forms. "
                 'Use solver="direct" if the columns are few enough.'
@@ -298,7 +302,7 @@ class Estimates:
     @property
     def _root(self) -> Floats:
         """The covariance is root' middle root."""
-        if self._solution.penalty and not self._solution.convergence:
+        if self._solution.penalty and not self._approximate:
             return np.full((1, len(self._params)), np.nan)
         root = self._curvature.uncentred
         if self._solution.notes:

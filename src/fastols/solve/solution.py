@@ -67,6 +67,7 @@ class Penalty(NamedTuple):
 class Convergence(NamedTuple):
     passes: int
     gradient: float
+    proven: bool = False  # accurate, so that "auto" took it in place of a direct ridge fit
 
 
 class Effects(NamedTuple):

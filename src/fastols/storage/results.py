@@ -18,7 +18,6 @@ from fastols.storage.node import Node
 
 def write_fit(fit: Fit) -> Record:
     solution = fit._solution
-    convergence = solution.convergence
     return _write_common(fit, solution.penalty) | {
         "method": solution.method,
         "coefficients": solution.coefficients,
@@ -30,8 +29,7 @@ def write_fit(fit: Fit) -> Record:
         "centred": bool(solution.centred),
         "notes": solution.notes,
         "curvature": solution.curvature and _write_curvature(solution.curvature),
-        "convergence": convergence
-        and {"passes": int(convergence.passes), "gradient": np.array(convergence.gradient, float)},
+        "convergence": solution.convergence and _write_convergence(solution.convergence),
         "effects": solution.effects and _write_effects(solution.effects),
         "probe": fit._probe if isinstance(fit, Member) else None,
     }
@@ -52,9 +50,7 @@ def read_fit(node: Node) -> Fit:
         curvature=node["curvature"].optional(_read_curvature, size),
         notes=node["notes"].texts(),
         penalty=node["penalty"].optional(_read_penalty),
-        convergence=node["convergence"].optional(
-            lambda item: Convergence(item["passes"].integer(), item["gradient"].number())
-        ),
+        convergence=node["convergence"].optional(_read_convergence),
         effects=_read_effects(node["effects"], coding) if coding.model.absorbed else None,
     )
     robust = node["robust"].optional(_read_robust, coding, 1)
@@ -181,6 +177,16 @@ def _read_robust(node: Node, coding: Coding, count: int) -> Covariance:
         clusters=clusters,
         counts=node["counts"].optional(Node.integers, count, len(clusters)),
     )
+
+
+def _write_convergence(convergence: Convergence) -> Record:
+    passes, gradient, proven = convergence
+    return {"passes": int(passes), "gradient": np.array(gradient, float), "proven": proven}
+
+
+def _read_convergence(node: Node) -> Convergence:
+    proven = "proven" in node.of(dict) and node["proven"].flag()
+    return Convergence(node["passes"].integer(), node["gradient"].number(), proven)
 
 
 def _write_curvature(curvature: Curvature) -> Record:
