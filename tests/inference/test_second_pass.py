@@ -140,3 +140,34 @@ def test_far_more_targets_than_regressors(rng, order):
     X, Y = rng.normal(size=(2500, 1)), np.asarray(rng.normal(size=(2500, 60)), order=order)
     fit, last = (fastols.fit(X, y, cov_type="HC1") for y in (Y, Y[:, -1]))
     np.testing.assert_allclose(fit.bse[:, -1], last.bse, rtol=1e-11)
+
+
+@pytest.mark.filterwarnings("ignore::fastols.FastOLSWarning")
+@pytest.mark.parametrize("formula", ["y ~ x * C(g)", "y ~ x * C(g) - 1", "y ~ x * z"])
+@pytest.mark.parametrize("options", [{"cov_type": "HC1"}, {"cluster": "c"}])
+def test_groups_that_are_fitted_exactly_raise_no_false_alarm(rng, formula, options):
+    """Their sums of squares are the rounding of the moments, and far above that of the rows."""
+    for _ in range(10):
+        data = dict(zip("kgc", rng.integers([[20], [3], [5]], size=(3, 30)), strict=True))
+        data |= dict(zip("xzy", rng.normal(1e6, 1, (3, 30)), strict=True))
+        data["y"] = data["x"] * (1 + data["g"]) if "g" in formula else data["x"] * data["z"]
+        data["w"] = rng.lognormal(0, 2, 30)
+        fits = fastols.ols(formula, data, by="k", weights="w", **options)
+        assert len(fits) == len(set(data["k"]))
+
+
+def test_one_heavy_row_raises_no_false_alarm(rng):
+    for _ in range(10):
+        x, (g, h) = rng.normal(1e9, 1, 200), rng.integers(3, size=(2, 200))
+        data = {"x": x, "y": x + 1e3, "g": g, "h": h, "w": rng.lognormal(0, 6, 200)}
+        fit = fastols.ols("y ~ x * C(h) | g", data, weights="w", cov_type="HC1")
+        assert fit.nobs == 200
+
+
+def test_an_offset_does_not_hide_a_change(ordinary):
+    X, y = ordinary(10_000)
+    X, y = X + 1e8, y + 1e8
+    fit = fastols.fit(X, y)
+    y[5] += 0.01
+    with pytest.raises(fastols.DataError, match="not the data that were fitted"):
+        fit.robust(X, y)

@@ -139,8 +139,11 @@ def _check_same_rows(
     difference = f"they have {counted(seen, 'usable row')}, and the fit has {nobs:,.0f}"
     if scores and seen == nobs:
         ssr, again = fitted.ssr.sum(axis=0), scores.ssr * scale**2
-        noise = 1e-13 * _magnitude(fitted)
-        if (abs(np.sqrt(again) - np.sqrt(ssr)) <= 2e-11 * np.sqrt(ssr) + noise).all():
+        plain, whole = _magnitudes(fitted, scores.weight)
+        slack = 2e-11 * np.sqrt(ssr) + 1e-13 * plain
+        # The first pass got its sum from moments, whose rounding is that of the squares.
+        allowed = slack * (np.sqrt(again) + np.sqrt(ssr)) + (linalg.ROUNDING * whole) ** 2
+        if (abs(again - ssr) <= allowed).all():
             return
         difference = f"their squared residuals sum to {again.sum():.12g}, and not {ssr.sum():.12g}"
     elif scores and scores.unclustered and seen < nobs:
@@ -156,19 +159,22 @@ def _check_same_rows(
     )
 
 
-def _magnitude(fitted: Fitted) -> Floats:
-    """For each target, the norm of what residuals are made from in float64, and so rounded to.
+def _magnitudes(fitted: Fitted, weight: float) -> tuple[Floats, Floats]:
+    """For each target, the norm of the terms that residuals take in float64, and that of all.
 
     The numeric terms are summed in double-double, but those of factors are added plainly.
     """
-    linear, norms = fitted.linear, fitted.norms
-    dummies = linear.coding.numeric[: linear.coding.size] < 0
-    terms = abs(linear.coefficients[:, :, 0, dummies]) * norms[:, None, dummies]
-    sizes = np.sqrt(fitted.tss) + np.nansum(terms, axis=2)
-    for effects in linear.fixed_effects if linear.effects else ():
-        sizes += abs(effects).max(axis=1) * norms[:, :1]
-    total: Floats = np.hypot.reduce(sizes, axis=0)
-    return total
+    linear, effects, size = fitted.linear, fitted.linear.effects, fitted.linear.coding.size
+    slopes, norms = np.nan_to_num(abs(linear.coefficients[:, :, 0])), np.nan_to_num(fitted.norms)
+    if linear.groups is None:  # a lone fit has only a guess at its weight
+        origin = effects.origin[:size] if effects else fitted.origin
+        norms = np.maximum(norms, np.sqrt(weight) * abs(origin))
+    terms = slopes * norms[:, None]
+    plain = np.sqrt(fitted.tss) + terms[:, :, linear.coding.numeric[:size] < 0].sum(axis=2)
+    for means in effects.means if effects else ():
+        largest = np.sqrt(weight) * np.maximum(means.max(axis=1), -means.min(axis=1))
+        plain += largest[size:] + slopes[0] @ largest[:size]
+    return np.hypot.reduce(plain, axis=0), np.hypot.reduce(plain + terms.sum(axis=2), axis=0)
 
 
 def _groups_of(state: State, codes: Array) -> Index:

@@ -52,6 +52,7 @@ class Scores(Settling):
     states: list[State]  # for each target
     ssr: Floats
     nobs: float
+    weight: float = 0  # summed only where there are keys or unusable rows
     unclustered: int = 0
     interpolated: set[int] = field(default_factory=set)  # groups with a row of leverage 1
 
@@ -60,6 +61,7 @@ class Scores(Settling):
             mine.merge(theirs)
         self.ssr += other.ssr
         self.nobs += other.nobs
+        self.weight += other.weight
         self.unclustered += other.unclustered
         self.interpolated |= other.interpolated
 
@@ -165,9 +167,9 @@ class Scorer:
 
         weighted = residuals if weights is None else residuals * weights
         frequency = weights is not None and batch.model.frequency
-        nobs = weights.sum() if weights is not None and frequency else count
+        weight = float(count if weights is None else weights.sum())
         ssr = np.einsum("ij,ij->i", weighted, residuals)
-        scores = Scores([], ssr, float(nobs), int(before - count))
+        scores = Scores([], ssr, weight if frequency else float(count), weight, int(before - count))
         if self.kind != "cluster":
             # A row that stands for several has their number as a factor once, and not squared.
             weighted = weighted * (residuals if frequency else weighted)
