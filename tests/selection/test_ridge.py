@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 from sklearn.preprocessing import StandardScaler
 
 import fastols
-from fastols.solve import direct
+from fastols.solve import direct, ridge
 
 PATH = [1e-4, 1e-2, 1.0, 1e2, 1e5]
 
@@ -82,6 +82,39 @@ def test_an_ill_conditioned_path_is_exact_from_a_float64_factor(rng, monkeypatch
     penalties = [least, 1.0, 1e9 * least]
     for penalty, fit in zip(penalties, fastols.fit(X, y, ridge=penalties), strict=True):
         assert exact.digits(fit.params, exactly(X, y, penalty)) > 14, penalty
+
+
+@pytest.mark.parametrize("kind", ["plain", "repeated", "near", "offset", "scaled", "one large"])
+def test_a_path_of_few_rows_is_exact_without_a_square_factor(rng, monkeypatch, kind):
+    monkeypatch.setattr(ridge, "FEW_COLUMNS", 0)
+    monkeypatch.delattr(direct, "regress")
+    X, y = rng.normal(size=(9, 24)), rng.normal(size=9)
+    if kind in ("repeated", "near"):
+        X[5:] = X[:4] + 1e-4 * (kind == "near") * X[5:]
+    if kind == "offset":
+        X += 1e6
+    if kind == "scaled":
+        X *= np.geomspace(1e-9, 10, 24)
+    if kind == "one large":
+        X[:, 0], X[:, 1:] = 30 * X[:, 0], 1e-6 * (X[:, 1:2] + 0.01 * X[:, 1:])
+    for penalty, fit in zip(PATH, fastols.fit(X, y, ridge=PATH), strict=True):
+        assert exact.digits(fit.params, exactly(X, y, penalty)) > 13, penalty
+
+
+@pytest.mark.parametrize("formula", ["y + z ~ . - g", "y ~ . - 1", "y ~ . - g | g"])
+@pytest.mark.parametrize("standardize", [False, True])
+def test_few_rows_give_what_the_square_factor_does(rng, monkeypatch, formula, standardize):
+    data = {f"x{j}": rng.normal(j, 1, 20) for j in range(80)} | {"c": np.ones(20)}
+    data |= {"y": rng.normal(size=20), "z": rng.normal(size=20), "g": list("abcd" * 5)}
+    accumulator = fastols.Accumulator(formula, weights="x9").update(data)
+    with monkeypatch.context() as patch:
+        patch.delattr(direct, "regress")
+        path = accumulator.solve(ridge=[1.0, 1e4], standardize=standardize)
+    monkeypatch.setattr(ridge, "FEW_COLUMNS", 1000)
+    for fit in path:
+        square = accumulator.solve(ridge=fit.ridge, standardize=standardize)
+        assert_allclose(fit.params, square.params, rtol=1e-12, atol=1e-20)
+        assert_allclose(fit.ssr, square.ssr, rtol=1e-12)
 
 
 def test_a_path_keeps_its_order_and_may_span_anything(ordinary):

@@ -1,5 +1,6 @@
 """The normal equations: a state's tables, laid out as one Gram matrix for each group."""
 
+import math
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 
@@ -27,6 +28,7 @@ class Normal:
     norms: Floats  # and its norm about zero, which is what its rounding is relative to
     tiny: Index  # a column too small to square, or 0
     coarse: Array  # whether each column was rounded to float32
+    rows: float = math.inf  # at least as many as any matrix has
 
     def take(self, rows: slice) -> "Normal":
         arrays = ("origin", "sums", "spread", "norms", "tiny")
@@ -51,7 +53,9 @@ def normal_equations(state: State, coding: Coding, groups: Index) -> Normal:
     coarse = np.zeros(len(coding.numeric), np.uint8)
     if state.coarse:
         coarse[:] = np.isin(coding.numeric, list(state.coarse))
-    return Normal(origin, sums, coding.size, coding.model.intercept, spread, norms, tiny, coarse)
+    size, intercept = coding.size, coding.model.intercept
+    rows = state.base.tally[groups[0], 0] if len(groups) == 1 else math.inf
+    return Normal(origin, sums, size, intercept, spread, norms, tiny, coarse, rows)
 
 
 def assemble(state: State, coding: Coding, groups: Index) -> tuple[Floats, Floats]:

@@ -1,10 +1,4 @@
-"""Ridge regression from the state: the penalty goes on the Gram matrix's diagonal.
-
-A path needs (G + λU)⁻¹ for many λ, where U is diagonal. Factor it for the least of them, λ₀, as
-W'W, and let W U W' = Q M Q'. Then (G + λU)⁻¹ = W'Q (I + (λ - λ₀) M)⁻¹ Q'W. The matrix in the middle
-has a condition number of at most λ / λ₀, however collinear or badly scaled the columns are, which
-is not so for the eigenvalues of G itself.
-"""
+"""Ridge regression from the state: the penalty goes on the Gram matrix's diagonal."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -13,19 +7,19 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.linalg import blas, eigh
 
 from fastols.batch import Floats
 from fastols.errors import OptionError
 from fastols.kernel import linalg, moments
-from fastols.solve import direct, redundancy
+from fastols.solve import direct, inverses, redundancy
 from fastols.solve.coding import Coding
 from fastols.solve.normal import Normal
-from fastols.solve.solution import Curvature, Penalty, Solution
+from fastols.solve.solution import Penalty, Solution
 from fastols.state.table import cell
 
 REACH = 1e10  # of one factorisation, as λ / λ₀: each step of refinement still gains five digits
 LARGEST = 1e100
+FEW_COLUMNS = 64  # which take no longer to factorise than fewer rows would
 
 
 def check_penalties(ridge: Any) -> list[float]:
@@ -110,39 +104,34 @@ def _units(normal: Normal, standardize: bool) -> Floats:
 
 def _residuals(normal: Normal, penalties: list[float], standardize: bool) -> list[Floats]:
     """Each target's residual as a combination of columns, for the first penalty or for all."""
+    targets, units = normal.origin.shape[1] - normal.size, _units(normal, standardize)[0]
+    each = np.repeat(penalties, targets)[:, None]
+    short = 2 * normal.rows < normal.size > FEW_COLUMNS
+    if short and (found := inverses.of_few_rows(normal, each, units)):
+        return _follow(normal, found, each * units)
     first = penalised(normal, penalties[0], standardize)
     least, _, curvature, dependence = direct.regress(first, direct.REFINABLE)
-    least = least[: normal.origin.shape[1] - normal.size]
+    least, each = least[:targets], each[targets:]
     if dependence is not None:
         # The penalty is lost in the columns' rounding. As it vanishes, ridge tends to least norm.
         redundancy.shorten(least, dependence)
-    if dependence is not None or len(penalties) == 1:
+    if dependence is not None or not len(each):
         return [least]
-    return [least, *_follow(normal, curvature, penalties, _units(normal, standardize)[0])]
+    found = inverses.beyond(curvature, each - penalties[0], units)
+    return [least, *_follow(normal, found, each * units)]
 
 
-def _follow(normal: Normal, curvature: Curvature, penalties: list[float], units: Floats) -> Floats:
-    """Solve for the later penalties at once by the first's factor, and refine against the state."""
+def _follow(normal: Normal, found: inverses.Inverses, added: Floats) -> list[Floats]:
+    """Refine against the state, with a row `added` to its diagonal for each penalty and target."""
     size, gram, m = normal.size, normal.sums[0], normal.origin.shape[1]
-    root = curvature.centred * np.sqrt(units)
-    values, vectors = eigh(_times(root, root.T), check_finite=False, driver="evd")
-    basis = _times(vectors.T, curvature.centred)
-    each = np.repeat(penalties[1:], m - size)[:, None]
-    shrink = 1 / (1 + (each - penalties[0]) * np.maximum(values, 0))
-    residuals = np.zeros((len(each), 2, m))
-    residuals[:, 0, size:] = np.tile(np.eye(m - size), (len(penalties) - 1, 1))
+    kept, count = np.arange(size) >= (not normal.intercept), len(added) // (m - size)
+    residuals = np.zeros((len(added), 2, m))
+    residuals[:, 0, size:] = np.tile(np.eye(m - size), (count, 1))
+    gradient = np.tile(linalg.quadratic(gram, residuals[: m - size], kept)[0], (count, 1))
     before = np.inf
     while True:
-        gradient = linalg.quadratic(gram, residuals, curvature.kept)[0]
-        gradient += each * units * residuals[:, 0, :size]
-        step = _times(_times(gradient, basis.T) * shrink, basis)
-        gain = linalg.descend(gram, residuals, step, gradient)
+        gain = linalg.descend(gram, residuals, found.times(gradient), gradient)
         if not 1e-28 < gain < before / 4:
-            return residuals.reshape(-1, m - size, 2, m)
+            return list(residuals.reshape(count, m - size, 2, m))
+        gradient = linalg.quadratic(gram, residuals, kept)[0] + added * residuals[:, 0, :size]
         before = gain
-
-
-def _times(a: Floats, b: Floats) -> Floats:
-    """a @ b by SciPy's BLAS. NumPy's has threads of its own, which would spin against these."""
-    product: Floats = blas.dgemm(1.0, b.T, a.T).T
-    return product
