@@ -108,6 +108,24 @@ def test_errors_name_the_chunk_and_its_row(make):
         fastols.ols("y ~ x + z", map(make, frames))
 
 
+@pytest.mark.parametrize("make", [pa.record_batch, pa.table, pd.DataFrame])
+def test_a_matrix_with_other_columns_and_late_nulls(make):
+    frames = parts()
+    given = [{"unused": frame["x"] + 1, **frame} for frame in frames]
+    given[30]["z"] = [None, *frames[30]["z"][1:]]
+    frames[30] = {name: values[1:] for name, values in frames[30].items()}
+    fit = fastols.ols("y ~ x + z", map(make, given))
+    assert fit.n_dropped == 1
+    exact.assert_agrees(fit, reference(frames))
+
+
+@pytest.mark.parametrize("dtype", [object, "string"])
+def test_pandas_columns_may_change_places_under_any_kind_of_index(dtype):
+    frames, orders = parts(), [pd.Index(list(names), dtype=dtype) for names in ("xzy", "zyx")]
+    given = [pd.DataFrame(frame, columns=orders[i // 5 % 2]) for i, frame in enumerate(frames)]
+    exact.assert_agrees(fastols.ols("y ~ x + z", given), reference(frames))
+
+
 def test_columns_of_unequal_length_are_refused():
     frames = parts()
     frames[5]["x"], frames[6]["x"] = np.ones(ROWS - 1), np.ones(ROWS + 1)

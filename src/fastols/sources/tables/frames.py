@@ -1,6 +1,7 @@
 """Frames in memory, and lazy queries."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextvars import Context, copy_context
 from functools import cached_property, partial
 from itertools import chain, pairwise
 from os import PathLike
@@ -47,7 +48,8 @@ def _pandas_frame(data: Any, source: str) -> "Frame":
 
     def get(j: int) -> Any:
         nonlocal asked, matrix
-        if (asked := asked + 1) == _MANY and is_view(as_matrix(data.iloc[:1])):
+        asked += 1
+        if asked == _MANY and is_view(quiet_context().run(data.iloc[:1].to_numpy)):
             matrix = data.to_numpy()
         return data[keys[j]] if matrix is None else matrix[:, j]
 
@@ -55,13 +57,13 @@ def _pandas_frame(data: Any, source: str) -> "Frame":
 
 
 @np.errstate(invalid="ignore")
-def as_matrix(data: Any) -> Any:
-    """Quietly, as pandas may cast the missing values of an unused categorical to integers."""
-    return data.to_numpy()
+def quiet_context() -> Context:
+    """In which to ask pandas for a matrix: it may cast an unused categorical's NaN to integers."""
+    return copy_context()
 
 
 def is_view(matrix: Array) -> bool:
-    """Whether `as_matrix` gave a pandas frame's own numbers, which it marks as read-only.
+    """Whether `to_numpy` gave a pandas frame's own numbers, which it marks as read-only.
 
     It marks a lone column even if it had to convert it.
     """
@@ -97,7 +99,7 @@ class Frame(Reader):
     @classmethod
     def of(cls, table: pa.Table, source: str, declared: Iterable[str] = ()) -> "Frame":
         declared = pandas_categoricals(table.schema).union(declared)
-        return cls(table.column_names, table.column, len(table), source, declared)
+        return cls(table.schema.names, table.column, len(table), source, declared)
 
     @property
     def names(self) -> Sequence[str]:
