@@ -357,12 +357,24 @@ def test_text_where_numbers_are_needed(formula):
         fastols.ols(formula, TABLE)
 
 
-@pytest.mark.parametrize("right", ["x", "z + x + z", " a_1+b\t+\nin_ ", ".", "x + C + I + np"])
-def test_a_plain_sum_means_what_formulaic_makes_of_it(right):
-    plain, bracketed = syntax.read(f"y ~ {right}"), syntax.read(f"y ~ ({right})")
-    assert plain.right == bracketed.right[1:-1]
+@pytest.mark.parametrize("ending", ["", " - 1", "+0"])
+@pytest.mark.parametrize(
+    "right",
+    ["x", "z + x + z", " a_1+b\t+\nin_ ", ".", "x + C + I + np", "a*b + c:d + e - a", "1+x"],
+)
+def test_a_plain_formula_means_what_formulaic_makes_of_it(right, ending):
+    plain, bracketed = syntax.read(f"y ~ {right}{ending}"), syntax.read(f"y ~ ({right}){ending}")
+    assert plain.right == tuple(item for item in bracketed.right if item not in ("(", ")"))
     others = (expression.plain("u"), expression.plain("v")) if right == "." else ()
     assert syntax.expand(plain.right, others) == syntax.expand(bracketed.right, others)
+
+
+def test_a_long_sum_among_other_operators_keeps_its_order():
+    names = [f"x{j}" for j in range(3000)]
+    right = syntax.read(f"y ~ a:(b + c + d) + {' + '.join(names)} - x5 + x1 + x5 + 0").right
+    intercept, products = syntax.expand(right, ())
+    found = [":".join(part.label for part in product) for product in products]
+    assert (intercept, found) == (False, ["a:b", "a:c", "a:d", *names[:5], *names[6:], "x5"])
 
 
 def test_one_formula_is_bound_afresh_to_each_table():

@@ -71,12 +71,13 @@ def _model(
 ) -> Model:
     aside = by if weights is None else (weights, *by)
     syntax, intercept, products, regressors, inputs, bare = _draft(formula, dot, aside)
+    holding = set(labelled)
     columns: list[str] = []
     places: dict[frozenset[str], int] = {frozenset(): 0}
     terms = []
     for product in products:
         labels = tuple(part.label for part in product)
-        factors = tuple(part.label for part in product if part.factor or part.label in labelled)
+        factors = tuple(part.label for part in product if part.factor or part.label in holding)
         numbers = [label for label in labels if label not in factors]
         if frozenset(numbers) not in places:
             columns.append(":".join(numbers))
@@ -122,5 +123,5 @@ def _check(
         )
     # A model tells a column from an expression by whether its label is among the inputs.
     for part in syntax.parts:
-        if part != plain(part.label) and part.label in inputs:
+        if not part.is_plain and part.label in inputs:
             raise FormulaError(f"{part.label} is both a column and an expression. Rename it.")

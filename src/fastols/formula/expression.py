@@ -43,6 +43,11 @@ class Part(NamedTuple):
     factor: bool = False  # whether C() was written
     reference: str | float | None = None
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is just a column's name."""
+        return isinstance(self.node, Column) and self.node.name == self.label
+
 
 def plain(name: str) -> Part:
     return Part(name, Column(name))

@@ -38,7 +38,7 @@ def joined(models: Sequence[Model]) -> Model:
 def terms_within(model: Model, whole: Model) -> list[Term]:
     """A model's terms as it spells them, with the columns that they have in a larger one."""
     columns = {frozenset(term.parts): term.column for term in whole.terms}
-    return [replace(term, column=columns[frozenset(term.parts)]) for term in model.terms]
+    return [Term(t.parts, columns[frozenset(t.parts)], t.factors) for t in model.terms]
 
 
 def _rebound(models: Sequence[Model], terms: Sequence[Term], by: tuple[str, ...]) -> Model:

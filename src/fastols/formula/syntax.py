@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 from fastols.errors import FormulaError
@@ -20,8 +20,8 @@ MOST_TERMS = 100_000  # before duplicates go; far more than can be solved
 
 Item = Part | str  # or an operator, a bracket, a number or the dot
 
-_NAME = r"\s*[A-Za-z_]\w*\s*"
-_PLAIN = re.compile(rf"{_NAME}~(\s*\.\s*|{_NAME}(\+{_NAME})*)", re.ASCII)
+_WORD = r"\s*(?:[A-Za-z_]\w*|[.01])\s*"
+_PLAIN = re.compile(rf"{_WORD}(?:[-+*:~|]{_WORD})*", re.ASCII)  # so it needs no tokenizer
 
 
 @dataclass(frozen=True)
@@ -59,10 +59,7 @@ class Syntax:
 def check(formula: str) -> None:
     """Raise FormulaError for whatever can be seen to be wrong without the data."""
     syntax = read(formula)
-    if syntax.has_dot:
-        expand(syntax.right, (expression.plain("."), expression.plain("..")))
-    else:
-        expand(syntax.right)
+    expand(syntax.right, (expression.plain("."), expression.plain("..")) * syntax.has_dot)
 
 
 @lru_cache(maxsize=16)
@@ -86,12 +83,14 @@ def read(formula: str) -> Syntax:
 
 @lru_cache(maxsize=16)
 def expand(
-    right: tuple[Item, ...], others: tuple[Part, ...] = ()
+    right: tuple[Item, ...], others: tuple[Part, ...]
 ) -> tuple[bool, list[tuple[Part, ...]]]:
     """Whether there is an intercept, and the terms in order. The dot stands for `others`."""
-    summed = dict.fromkeys(others) if right == (".",) else _summands(right)
+    intercept = right[-2:] != ("-", "1")
+    terms = right if intercept else right[:-2]
+    summed = dict.fromkeys(others) if terms == (".",) else _summands(terms)
     if summed is not None:
-        return True, [(part,) for part in summed]
+        return intercept, [(part,) for part in summed]
     return _expand_operators(right, others)
 
 
@@ -116,7 +115,9 @@ def _expand_operators(
             parser.get_tokens_from_formula(skeleton, context=context), context=context
         )
         nodes = [tree]
-        for node in nodes:  # a long sum is too deep for recursion
+        for node in nodes:  # a long formula is too deep for recursion
+            if _is_sum(node):
+                _flatten(node)
             nodes += getattr(node, "args", ())
         _check_nodes(nodes, len(others))
         for node in nodes:
@@ -144,7 +145,7 @@ def _expand_operators(
 def spell(item: Item) -> str:
     if isinstance(item, str):
         return item
-    if item == expression.plain(item.label):
+    if item.is_plain:
         return quote(item.label)
     return item.label if re.fullmatch(r"[\w.]+\([^()]*\)", item.label) else _braced(item.label)
 
@@ -216,6 +217,24 @@ def _sum(items: Sequence[Item], advice: str) -> tuple[Part, ...]:
     if (parts := _summands(items)) is None:
         raise FormulaError(f"cannot read {' '.join(map(spell, items))!r}. {advice}")
     return parts
+
+
+def _is_sum(node: Any) -> bool:
+    return len(getattr(node, "args", ())) == 2 and node.operator.symbol == "+"
+
+
+def _flatten(total: Any) -> None:
+    """Make a + b + c one operation. formulaic would copy all the terms so far at each +."""
+    from formulaic.parser.types import Operator, OrderedSet
+
+    node, rest = total, []
+    while _is_sum(node):
+        node, last = node.args
+        rest.append(last)
+    total.args = [node, *reversed(rest)]
+    total.operator = Operator(
+        "+", arity=len(total.args), precedence=0, to_terms=lambda *sums: OrderedSet(chain(*sums))
+    )
 
 
 def _lowest_first(power: Any) -> Any:
