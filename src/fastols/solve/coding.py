@@ -6,6 +6,7 @@ Column 0 is always ones, whether or not the model has an intercept.
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations, product
 from typing import Any
 
@@ -17,8 +18,10 @@ from fastols.levels import Levels, label_text
 from fastols.model import INTERCEPT, Model, Term
 from fastols.state.state import State, check_levels
 
+_NOWHERE = -(2**40)  # so far before the first column that no other factor's step comes back
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Dummies:
     """A run of columns: a term's numeric column times one indicator from each of some factors."""
 
@@ -30,20 +33,20 @@ class Dummies:
 
     def columns(self, levels: Mapping[str, Array]) -> Index:
         """The column for each row of levels, or -1 where there is none."""
-        if len(self.factors) == 1 and len(rows := levels[self.factors[0]]) > 2 * self.shape[0] + 4:
-            # Work it out for each level once. The last entry serves the level -1.
-            each = self.columns({self.factors[0]: np.array([*range(self.shape[0] + 1), -1])})
-            return each.take(rows)
-        result: Any = self.start
-        found: Any = True
-        stride = 1
+        first, *others = (steps.take(levels[name]) for name, steps in self._steps.items())
+        columns: Index = sum(others, first)
+        return np.maximum(columns, -1, out=columns)
+
+    @cached_property
+    def _steps(self) -> dict[str, Index]:
+        """What each level of each factor adds to the column. The last entry serves the level -1."""
+        result, start, stride = {}, self.start, 1
         for name, reference, size in zip(self.factors, self.references, self.shape, strict=True):
-            level = levels[name]
-            found = found & (level >= 0)
+            steps = [*(start + stride * level for level in range(size)), _NOWHERE]
             if reference is not None:
-                found, level = found & (level != reference), level - (level > reference)
-            result, stride = result + stride * level.astype(np.int64), stride * size
-        return np.where(found, result, -1)
+                steps.insert(reference, _NOWHERE)
+            result[name], start, stride = np.array(steps), 0, stride * size
+        return result
 
 
 class Coding:
@@ -81,15 +84,15 @@ class Coding:
 
     def _expand(self, terms: Sequence[Term]) -> list[int]:
         names, owners, numeric = [INTERCEPT], [INTERCEPT], [0]
-        contrasts = _contrasts(terms, self.model.intercept) if self.levels else {}
+        contrasts = _contrasts(terms, self.model.intercept)
         for term in terms:
-            for factors, reduced in contrasts.get(term, [((), ())]):
-                if factors:
-                    labels = self._add_dummies(term, len(names), factors, reduced)
-                else:
-                    labels = [term.name]
+            name = term.name
+            for factors, reduced in contrasts[term] if term.factors else [((), ())]:
+                labels = (
+                    self._add_dummies(term, len(names), factors, reduced) if factors else [name]
+                )
                 names += labels
-                owners += [term.name] * len(labels)
+                owners += [name] * len(labels)
                 numeric += [-1 if factors else term.column] * len(labels)
         self.names, self.terms = tuple(names), tuple(owners)
         return numeric
@@ -109,10 +112,8 @@ class Coding:
             if part in factors:
                 reference = references[factors.index(part)]
                 mark = "" if reference is None else "T."
-                labels = enumerate(self.levels[part].labels)
-                choices.append(
-                    [f"{part}[{mark}{label_text(v)}]" for i, v in labels if i != reference]
-                )
+                labels = enumerate(map(label_text, self.levels[part].labels))
+                choices.append([f"{part}[{mark}{text}]" for i, text in labels if i != reference])
             elif part not in term.factors:
                 choices.append([part])
         # The first factor varies fastest.
@@ -155,15 +156,16 @@ def used_levels(state: State, factor: str) -> Levels:
 def _contrasts(
     terms: Sequence[Term], intercept: bool
 ) -> dict[Term, list[tuple[tuple[str, ...], tuple[bool, ...]]]]:
-    """For each term, its runs of columns: their factors, and whether each drops a level.
+    """For each term with factors, its runs: their factors, and whether each drops a level.
 
     A term spans one subspace for each subset of its factors. It keeps those that no simpler term
     with the same numeric column spans, and a factor keeps all its levels where that joins two of
     them. This is the rule of patsy and formulaic.
     """
-    spanned: set[tuple[int, frozenset[str]]] = {(0, frozenset())} if intercept else set()
+    alone = [term.column for term in terms if not term.factors] + [0] * intercept
+    spanned: set[tuple[int, frozenset[str]]] = {(column, frozenset()) for column in alone}
     result = {}
-    for term in sorted(terms, key=lambda term: len(term.parts)):
+    for term in sorted((term for term in terms if term.factors), key=lambda term: len(term.parts)):
         runs: list[dict[str, bool]] = []
         for subset in _subsets(term.factors):
             if (term.column, frozenset(subset)) not in spanned:

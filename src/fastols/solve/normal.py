@@ -1,8 +1,10 @@
 """The normal equations: a state's tables, laid out as one Gram matrix for each group."""
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
+from typing import TypeAlias
 
 import numpy as np
 
@@ -14,6 +16,8 @@ from fastols.solve.coding import Coding, Dummies
 from fastols.state.plan import Key, key_of, plan
 from fastols.state.state import State
 from fastols.state.table import Table, cell
+
+_Side: TypeAlias = Dummies | None  # of a product; None is every plain numeric column
 
 
 @dataclass(slots=True)
@@ -71,24 +75,39 @@ def assemble(state: State, coding: Coding, groups: Index) -> tuple[Floats, Float
     )
     # A column's products with indicators are about zero, so the column itself must be too.
     origin = base.origin.take(groups, 0)
-    origin[:, [run.term.column for run in coding.dummies]] = 0
+    for run in coding.dummies:
+        origin[:, run.term.column] = 0
     sums = np.zeros((len(groups), 2, m * (m + 1) // 2))
+    by, plain = len(state.model.by), (coding.numeric >= 0).nonzero()[0]
     place = np.full(len(base), -1)
     place[groups] = np.arange(len(groups))
 
-    sides: list[Dummies | None] = [None, *coding.dummies]  # None is every plain numeric column
-    for pair in combinations_with_replacement(sides, 2):
-        key = key_of(state.model.by, *(f for run in pair if run for f in run.term.factors))
-        table, columns = state.tables[key], (0, *plan(state.model)[key].columns)
+    for key, pairs in _products(state.model.by, coding.dummies).items():
+        table, columns = state.tables[key], np.array([0, *plan(state.model)[key].columns])
         rows = table.used()
-        group = place[base.find(table.keys[rows, : len(state.model.by)])]
-        table, group = table.take(rows[group >= 0]), group[group >= 0]
-        moments.move(table.origin, table.sums, origin[group][:, columns])
+        group = place.take(base.find(table.keys[:, :by].take(rows, 0)))
+        table, group = table.take(rows[chosen := group >= 0]), group[chosen]
+        moments.move(table.origin, table.sums, origin.take(columns, 1).take(group, 0))
         levels = coded_levels(state, coding, key, table)
-        left, right = (_entries(coding, run, levels, columns) for run in pair)
-        same = pair[0] is pair[1]
-        linalg.add_entries(sums, m, group, table.sums, len(columns), *left, *right, same)
-    return np.where(coding.numeric >= 0, origin[:, coding.numeric], 0.0).copy(), sums
+        # For each side of a product: its columns for each row of the table, and the table's own.
+        sides = {
+            run: (run.columns(levels)[:, None], columns.searchsorted([run.term.column]))
+            if run
+            else (plain[None], columns.searchsorted(coding.numeric[plain]))
+            for run in {run for pair in pairs for run in pair}
+        }
+        for left, right in pairs:
+            entries = *sides[left], *sides[right]
+            linalg.add_entries(sums, m, group, table.sums, len(columns), *entries, left is right)
+    return origin.take(np.maximum(coding.numeric, 0), 1), sums  # dummies are about zero, like ones
+
+
+def _products(by: Key, dummies: list[Dummies]) -> dict[Key, list[tuple[_Side, _Side]]]:
+    """Each pair of sides, by the table that has its products."""
+    pairs = defaultdict(list)
+    for pair in combinations_with_replacement([None, *dummies], 2):
+        pairs[key_of(by, *(f for run in pair if run for f in run.term.factors))].append(pair)
+    return pairs
 
 
 def coded_levels(state: State, coding: Coding, key: Key, table: Table) -> dict[str, Array]:
@@ -98,13 +117,3 @@ def coded_levels(state: State, coding: Coding, key: Key, table: Table) -> dict[s
         for j, name in enumerate(key)
         if name in coding.levels
     }
-
-
-def _entries(
-    coding: Coding, run: Dummies | None, levels: dict[str, Array], columns: tuple[int, ...]
-) -> tuple[Index, Index]:
-    """For one side of a product: its columns for each row of a table, and the table's columns."""
-    if run:
-        return run.columns(levels)[:, None], np.array([columns.index(run.term.column)])
-    plain = np.flatnonzero(coding.numeric >= 0)
-    return plain[None], np.searchsorted(columns, coding.numeric[plain])
