@@ -26,6 +26,7 @@ _FORMATS = {
 }
 _MAGIC = {b"PAR1": "Parquet", b"ARRO": "Arrow", b"\xff\xff\xff\xff": "Arrow"}
 _FOREIGN = {"xls", "xlsx", "ods", "json", "jsonl", "npy", "npz", "orc", "avro", "dta", "pkl"}
+_KEY = re.compile(r"([\w%. ]+)=([^=]*)")
 _END = 2**16  # the bytes at each end of a file that identify it
 _SMALL = 2**18  # bytes, of a file that is read whole
 
@@ -76,7 +77,7 @@ class File:
         """The partition keys, from the folders like year=2024 that directly hold it."""
         keys: list[tuple[str, str]] = []
         for folder in reversed(self.name.split("/")[:-1]):
-            if not (match := re.fullmatch(r"([\w%. ]+)=([^=]*)", folder)):
+            if not (match := _KEY.fullmatch(folder)):
                 break
             keys.insert(0, (unquote(match[1]), unquote(match[2])))
         return dict(keys)
@@ -124,12 +125,9 @@ def list_files(paths: Iterable[str | os.PathLike[str]], filesystem: Any) -> list
     """Each file once: in the order given, and sorted by name within a glob or a folder."""
     filesystem = filesystem and _arrow_filesystem(filesystem)
     files = [file for path in paths for file in _expand(os.fspath(path), filesystem)]
-    # Resolving a path costs a call for each folder in it, so do it only where two may be one.
-    uses = Counter(file.inode for file in files)
-    found: dict[int | str, File] = {}
-    for file in files:
-        found.setdefault(file.inode if uses[file.inode] == 1 else file.path, file)
-    first, *others = found.values()
+    first, *others = (
+        files if len({file.inode for file in files}) == len(files) else _distinct(files)
+    )
     kind = first.format
     for file in others:
         if file.format != kind:
@@ -138,6 +136,15 @@ def list_files(paths: Iterable[str | os.PathLike[str]], filesystem: Any) -> list
                 "Choose one kind with a pattern such as *.parquet."
             )
     return [first, *others]
+
+
+def _distinct(files: list[File]) -> Iterable[File]:
+    """Resolving a path costs a call for each folder in it, so do it only where two may be one."""
+    uses = Counter(file.inode for file in files)
+    found: dict[int | str, File] = {}
+    for file in files:
+        found.setdefault(file.inode if uses[file.inode] == 1 else file.path, file)
+    return found.values()
 
 
 def _arrow_filesystem(filesystem: Any) -> Any:

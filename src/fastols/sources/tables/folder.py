@@ -74,8 +74,7 @@ class Folder(Reader):
 
     @cached_property
     def _keys(self) -> list[str]:
-        stored = set(map(fold, self._stored))
-        return [key for key in self._listed[0].keys if fold(key) not in stored]
+        return [key for key in self._listed[0].keys if fold(key) not in map(fold, self._stored)]
 
     @cached_property
     def names(self) -> Sequence[str]:

@@ -33,7 +33,7 @@ def alike(tables: list[Placed], request: Request) -> Iterator[Placed]:
 def chunk_of(table: pa.Table, place: Place, request: Request) -> Chunk | None:
     """None if that might lose an order which a dictionary declares."""
     columns = {}
-    positions = request.positions(table.column_names, place.source)
+    positions = request.positions(table.schema.names, place.source)
     for name, j in zip(request.names, positions, strict=True):
         if isinstance((column := table.column(j)).type, pa.DictionaryType):
             if not is_sorted_text(column):

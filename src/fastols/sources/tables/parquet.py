@@ -11,7 +11,7 @@ from fastols.batch import Place
 from fastols.errors import DataError
 from fastols.parallel import Piece, Source
 from fastols.sources.tables.base import Chunk
-from fastols.sources.tables.columns import is_text, pandas_categoricals, with_order
+from fastols.sources.tables.columns import is_text, pandas_categoricals, whole, with_order
 from fastols.sources.tables.files import File
 from fastols.sources.tables.folder import Folder
 from fastols.sources.tables.frames import Frame
@@ -25,6 +25,7 @@ _WHOLE = 2**15
 # Rows of a small file with text. Past them, spelling out each row's label could take any amount of
 # memory, and decoding labels as a dictionary repays the Python that it costs.
 _TEXT_ROWS = 2**15
+_SAMPLE_ROWS = 2**12
 _FOOTER_BYTES = 2**22  # kept from counting the rows until reading them; they grow tenfold parsed
 
 
@@ -96,10 +97,13 @@ class ParquetTable(Folder):
         return kind
 
     def _stored_sample(self, name: str) -> tuple[pa.Array, Place] | None:
-        file = self._listed[0]
-        plan = _plan(file, _footer(file), Request(labels=[name]))
-        for chunk in plan.chunks(range(plan.footer.num_row_groups), 2**12, Place(0, file.name)):
-            return chunk.columns[name], chunk.place
+        file, request = self._listed[0], Request(labels=[name])
+        place = Place(0, file.name)
+        if table := _small_decoder(request)(self._unread.get(file), _SAMPLE_ROWS):
+            return whole(table.column(0)), place
+        plan = _plan(file, self._footers.get(file) or _footer(file), request)
+        for chunk in plan.chunks(range(plan.footer.num_row_groups), _SAMPLE_ROWS, place):
+            return chunk.columns[name], place
         return None
 
     def _read_stored(self, request: Request) -> Source[Chunk]:
