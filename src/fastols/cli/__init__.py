@@ -1,7 +1,7 @@
 """The `fastols` command.
 
 Each subcommand is a module with `add(commands)`, which declares its arguments, and `run(args)`.
-Only `run` imports what does the work, so that help does not wait for it.
+Only `run` imports what reads tables, so that help does not wait for it.
 Results go to stdout, and everything else to stderr.
 """
 
@@ -50,7 +50,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.add(commands).set_defaults(run=command.run, saved_csv={})
     if argv is None:
         argv = sys.argv[1:]
-        atexit.register(gc.freeze)  # or Python would comb every library for cycles as it exits
+        # Or Python would comb every library for cycles, as it imports more and as it exits.
+        gc.freeze()
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names may be in any script
     return _run(parser.parse_args(argv or ["--help"]))
