@@ -126,7 +126,7 @@ def test_auto_keeps_a_quick_ridge_that_it_can_prove(rng, tmp_path, kind, interce
 
 @pytest.mark.parametrize("options", [{"ridge": 1e-6}, {"max_passes": 3}, {"tol": 1e-15}])
 def test_auto_solves_a_ridge_directly_if_it_cannot(rng, options):
-    X, y = wide(rng, 150, 1200, 10)
+    X, y = wide(rng, 150, 1300, 10)
     assert fastols.fit(X, y, ridge=30.0).method == "lsmr"
     assert fastols.fit(X, y, **{"ridge": 30.0} | options).method == "cho_solve"
 

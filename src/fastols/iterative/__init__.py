@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from fastols.solve.solution import Penalty
 from fastols.sources.sparse import is_sparse
 
 WIDEST = 5000  # columns that "auto" solves directly, in about 1.5 GB
-FEWEST_PASSES = 50  # in which an attempt is likely to succeed
+FEWEST_PASSES = 100  # in which an attempt is likely to succeed
 
 
 def check_options(solver: str, tol: float, max_passes: int) -> None:
@@ -75,19 +76,25 @@ def fit(
 def attempt(
     given: Given, model: Model | Recipe, penalty: Penalty, tol: float, max_passes: int, drop: bool
 ) -> Fit | None:
-    """A ridge fit of a matrix in memory, if half the time of a direct one proves it accurate."""
-    X = given.X if isinstance(given, Arrays) else None
-    if X is None or not (type(X) is np.ndarray or is_sparse(X)) or X.ndim != 2:
-        return None
-    # A direct fit takes about 25 ns for each cell of X'X. A pass takes 1.5 ns for each value,
-    # eight times that for each row, and 150 µs besides.
-    passes = 8 * X.shape[1] ** 2 // (X.size + 8 * X.shape[0] + 100_000)
+    """A ridge fit that LSMR proves accurate in less time than a direct one would take."""
+    passes = _break_even(given.X) if isinstance(given, Arrays) else 0
     if passes < FEWEST_PASSES:
         return None
     from fastols.iterative.fitting import attempt_source
 
     source, passes = _source(given, model, drop), min(passes, max_passes)
     return attempt_source(source, penalty, tol, passes, drop=drop, threads=given.threads)
+
+
+def _break_even(X: Any) -> int:
+    """The passes over a matrix in memory that take as long as its direct fit; 0 for any other."""
+    if not (type(X) is np.ndarray or is_sparse(X)) or X.ndim != 2 or not X.size:
+        return 0
+    (rows, width), values = X.shape, X.size
+    # In nanoseconds, as measured on two cores. Timing them here would make results vary.
+    product, value = (5, 1.5) if is_sparse(X) else (0.01, 0.6)
+    direct = product * values**2 / rows + 7 * width**2 + 0.003 * width**3
+    return int(direct / (value * values + 12 * rows + 100_000))
 
 
 def _source(given: Given, model: Model | Recipe, drop: bool) -> Callable[[], Source[Batch]]:
