@@ -6,8 +6,8 @@ that proves good enough:
 fast      Shift each column to near its mean and multiply in float64. kernel/check.pyx judges the
           result.
 deflated  As fast, but a few weak columns (a target with R² near 1, a redundant regressor) are
-          first replaced by their residuals on the others, computed in double-double. Adding the
-          fitted part back afterwards is exact.
+          first replaced by their residuals on the others, in double-double if those are
+          very small. Adding the fitted part back afterwards is exact.
 exact     Error-free products, about a shift that subtracts without rounding.
 
 A short prefix of the run picks the way, so a hard problem is rarely read twice. Each choice
@@ -221,9 +221,10 @@ cdef class Pass(Block):
         """Go on to row `stop` of the run, fetching `following` or else the run's next rows."""
         cdef double* roots = NULL
         cdef int64_t start = self.done
+        cdef bint precise = self.weak.count and not self.weak.mild
         cdef Span part
         if self.rows.weighted:
-            roots = self.spare if self.weak.count else self.block
+            roots = self.spare if precise else self.block
         while self.done < min(stop, self.span.count) and self.clean:
             part = part_of(self.span, self.done, self.fast_rows)
             if not self.weak.count and self.multiply_in_place(part):
@@ -232,7 +233,7 @@ cdef class Pass(Block):
             if roots:
                 self.pack_weights(part, roots)
                 tiles.root(roots, part.count)
-            if self.weak.count:
+            if precise:
                 tiles.copy(self.ones, False, part.count, 0, NULL, self.block)
                 self.rows.pack(part, self.zeros, NULL, self.column(1), self.pitch)
                 self.weak.apply(self, part.count, roots)
@@ -240,6 +241,7 @@ cdef class Pass(Block):
                 if not roots and (self.done == start or part.count < self.fast_rows):
                     tiles.copy(self.ones, False, part.count, 0, NULL, self.block)
                 self.rows.pack(part, self.shift + 1, roots, self.column(1), self.pitch)
+                self.weak.subtract(self, part.count)
             self.done += part.count
             self.multiply(part.count, False, following[0] if following else
                           part_of(self.span, self.done + self.lead, self.fast_rows))
@@ -247,7 +249,7 @@ cdef class Pass(Block):
 
     cdef int passes(self, double margin, int64_t factored) except -1 nogil:
         self.collect()
-        if not self.clean:
+        if not (self.clean and self.weak.holds(self)):
             return False
         memcpy(self.unchecked, self.constant, self.m)
         self.weak.excuse(self, self.unchecked)

@@ -26,7 +26,7 @@ def assert_groups_agree(fits, keys, X, y, weights, among):
         )
 
 
-@pytest.mark.parametrize("noise", [1e-2, 1e-5, 3e-8])
+@pytest.mark.parametrize("noise", [5e-2, 1.5e-2, 1e-2, 1e-5, 3e-8])
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("intercept", [False, True])
 def test_a_deflated_target(rng, noise, weighted, intercept):
@@ -205,6 +205,24 @@ def test_wide_runs_go_on_from_a_failed_check(rng, noise, twin, rows):
     for part in np.array_split(np.arange(rows), 3):
         assert exact.update(X[part], y[part], weights[part]).nobs == part[-1] + 1
     assert_agrees(fastols.fit(X, y, weights=weights), exact.solve())
+
+
+@pytest.mark.parametrize("twin", [3e-2, 1e-6])
+@pytest.mark.parametrize("among", [(3, 359, 360), (130, 400, 725), (719, 721, 729)])
+def test_the_check_sees_across_its_bands_and_strips(rng, twin, among):
+    X = rng.normal(size=(2400, 730))
+    a, b, c = among
+    X[:, c] = X[:, a] - X[:, b] + twin * X[:, c]
+    y = X[:, a] + rng.normal(size=2400)
+    exact = fastols.Accumulator().update(X[:1200], y[:1200]).update(X[1200:], y[1200:])
+    assert_agrees(fastols.fit(X, y), exact.solve())
+
+
+def test_a_residual_that_is_mild_only_in_the_prefix(rng):
+    X = rng.normal(size=(80_000, 11))
+    y = X @ np.linspace(1, 2, 11)
+    y[:2560] += 0.025 * rng.normal(size=2560)
+    assert_agrees(fastols.fit(X, y), solve(X, y))
 
 
 @pytest.mark.parametrize("columns", [1, 2, 3])

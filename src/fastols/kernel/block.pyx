@@ -3,7 +3,7 @@
 from libc.math cimport log
 from libc.string cimport memset
 
-from fastols.kernel.dd cimport at, triangle
+from fastols.kernel.dd cimport at, dd, triangle, two_sum
 from fastols.kernel.isa cimport round_up, tile_cells, tiles
 from fastols.kernel.pack cimport fetch
 from fastols.kernel.scratch cimport breathe
@@ -119,15 +119,17 @@ cdef class Block(Scratch):
     cdef void collect(self) noexcept nogil:
         """Copy the totals to the output. Bad values show on its diagonal."""
         cdef int64_t m = self.m, side = self.side, count = self.count, cells = tile_cells(side)
-        cdef int64_t i, j, i0, j0
+        cdef int64_t i, j, i0, j0, cell
+        cdef dd total
         cdef const double* tile
         for i0 in range(count):
             for j0 in range(max(i0, self.settled // side), count):
                 tile = self.totals + 2 * cells * at(count, i0, j0)
                 for i in range(i0 * side, min(m, (i0 + 1) * side)):
                     for j in range(max(i, j0 * side), min(m, (j0 + 1) * side)):
-                        self.hi[at(m, i, j)] = tile[(i - i0 * side) * side + j - j0 * side]
-                        self.lo[at(m, i, j)] = tile[cells + (i - i0 * side) * side + j - j0 * side]
+                        cell = (i - i0 * side) * side + j - j0 * side
+                        total = two_sum(tile[cell], tile[cells + cell])
+                        self.hi[at(m, i, j)], self.lo[at(m, i, j)] = total.hi, total.lo
         for j in range(m):
             if not (self.hi[at(m, j, j)] + self.hi[0] * self.shift[j] * self.shift[j] < HUGE):
                 self.clean = False

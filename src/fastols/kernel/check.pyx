@@ -8,6 +8,7 @@ The factorisation is left-looking, on the same tile as the pass. LAPACK would wa
 threads, which then spin on the cores that the pass is using.
 """
 
+cimport cython
 from libc.math cimport sqrt
 from libc.string cimport memset
 
@@ -17,15 +18,28 @@ from fastols.kernel.pack cimport fetch
 from fastols.kernel.scratch cimport breathe
 
 cdef enum:
-    STRIP_TILES = 4  # the tiles that share one read of the factor's earlier columns
+    # The factor is stored in bands of rows, each laid out like a block of the pass. Both numbers
+    # are whole tiles and whole vectors.
+    BAND = 360
+    STRIP = 120  # columns, which stay in the level 2 cache while the earlier ones go by
 
 
+@cython.final
 cdef class Check(Scratch):
     def __cinit__(self, int64_t m):
-        self.m, self.pitch = m, round_up(m, 16) + 8
-        self.upper = self.doubles(m * self.pitch)
-        self.inverse = self.doubles(m)
-        self.tile = self.doubles(2 * tile_cells(tiles.fast_side))
+        cdef int64_t side = tiles.fast_side
+        self.m, self.pitch = m, round_up(min(m, <int>BAND), 16) + 8
+        self.upper = self.doubles((m // <int>BAND + 1) * m * self.pitch)
+        self.inverse, self.rest = self.doubles(m), self.doubles(STRIP)
+        self.across = (min(m, <int>STRIP) + side - 1) // side
+        self.sums = self.doubles((m // side + 1) * self.across * 2 * tile_cells(side))
+
+    cdef inline double* entry(self, int64_t i, int64_t j) noexcept nogil:
+        return self.upper + (i // <int>BAND * self.m + j) * self.pitch + i % <int>BAND
+
+    cdef inline double* tile(self, int64_t i, int64_t j) noexcept nogil:
+        cdef int side = tiles.fast_side
+        return self.sums + 2 * tile_cells(side) * (i // side * self.across + j // side)
 
     cdef int64_t factor(self, const double* gram, const char* skip, double margin, double floor,
                         int64_t first, int64_t* weak, int64_t most) except -1 nogil:
@@ -34,61 +48,85 @@ cdef class Check(Scratch):
         A weak one has a pivot of at most floor * D. It is listed and left out. The count stops
         at most + 1. The columns before `first` are as the last factorisation left them.
         """
-        cdef int64_t m = self.m, side = tiles.fast_side, strip = STRIP_TILES * side
-        cdef int64_t start = first // side * side, stop, i0, j0, i, j, k, width, found = 0
+        cdef int64_t m = self.m, side = tiles.fast_side, size = 2 * tile_cells(side)
+        cdef int64_t start = first // side * side, stop, band, i, j, found = 0
         cdef double rest, diagonal
-        cdef double* left
-        cdef double* right
-        cdef const char* ahead[2]
+        cdef double* row
         while start < m:
-            stop = min(start + strip, m)
-            memset(self.upper + start * self.pitch, 0, (stop - start) * self.pitch * 8)
-            i0 = 0
-            while i0 < stop:
-                j0 = max(start, i0)
-                for i in range(i0 + side, min(i0 + 2 * side, start)):
-                    fetch(<char*>(gram + at(m, i, start)), strip + 8)
-                while j0 < stop:
-                    width = min(side, m - j0)
-                    for k in range(2):  # the strip's tiles share out the next columns to fetch
-                        i = min(i0 + side + (2 * (j0 - start) // side + k) % side, m - 1)
-                        ahead[k] = <char*>(self.upper + i * self.pitch)
-                    memset(self.tile, 0, 16 * tile_cells(side))
-                    tiles.dot(self.upper + i0 * self.pitch, self.upper + j0 * self.pitch,
-                              self.pitch, i0, width, i0 == j0, ahead, self.tile)
-                    for i in range(i0, min(i0 + side, m)):
-                        left = self.upper + i * self.pitch
-                        for j in range(max(i, j0), j0 + width):
-                            right = self.upper + j * self.pitch
-                            rest = gram[at(m, i, j)] - self.tile[(i - i0) * side + j - j0]
-                            for k in range(i0, i):
-                                rest -= left[k] * right[k]
-                            if i < j:
-                                right[i] = rest * self.inverse[i]
-                                continue
-                            self.inverse[i], diagonal = 0, gram[at(m, i, i)]
-                            if skip[i]:
-                                continue
-                            if rest > (margin + floor) * diagonal and diagonal > 1e-280:
-                                self.inverse[i] = 1 / sqrt(rest - margin * diagonal)
-                            elif found == most:
-                                self.reached = i
-                                return found + 1
-                            else:
-                                weak[found] = i
-                                found += 1
-                    j0 += side
-                i0 += side
-            breathe(&self.work, strip * start * start / 2.0)
+            stop = min(start + <int>STRIP, m)
+            memset(self.sums, 0, 8 * size * self.across * (stop // side + 1))
+            band = 0
+            while band < stop:
+                memset(self.entry(band, start), 0, 8 * (stop - start) * self.pitch)
+                for i in range(band, min(band + <int>BAND, stop)):
+                    if i % side == 0:
+                        self.multiply(band, i, start, stop)
+                    if i + side < start:
+                        fetch(<char*>(gram + at(m, i + side, start)), stop - start)
+                    self.reduce_row(gram + at(m, i, 0), i, start, stop)
+                    if i >= start:
+                        rest, diagonal = self.rest[i - start], gram[at(m, i, i)]
+                        self.inverse[i] = 0
+                        if skip[i]:
+                            continue
+                        if rest > (margin + floor) * diagonal and diagonal > 1e-280:
+                            self.inverse[i] = 1 / sqrt(rest - margin * diagonal)
+                        elif found == most:
+                            self.reached = i
+                            return found + 1
+                        else:
+                            weak[found] = i
+                            found += 1
+                    row = self.entry(i, 0)
+                    for j in range(max(i + 1, start), stop):
+                        row[j * self.pitch] = self.rest[j - start] * self.inverse[i]
+                for i in range(band // side + <int>BAND // side, (stop + side - 1) // side):
+                    self.multiply(band, i * side, start, stop)
+                breathe(&self.work, <double>BAND * (stop - start) * (stop - band))
+                band += <int>BAND
             start = stop
         return found
 
+    cdef void multiply(self, int64_t band, int64_t i, int64_t start, int64_t stop) noexcept nogil:
+        """Add a band's rows above row i to the sums of the strip's tiles that begin in that row."""
+        cdef int64_t side = tiles.fast_side, size = 2 * tile_cells(side), j = max(i, start)
+        cdef double* tile = self.tile(i, j - start)
+        cdef const char* ahead[2]
+        cdef int64_t following = i + side
+        while j < stop and i > band:
+            ahead[0] = ahead[1] = <char*>self.entry(band, following)
+            following = min(following + 1, i + 2 * side - 1)
+            fetch(<char*>(tile + size), size)
+            tiles.dot(self.entry(band, i), self.entry(band, j), self.pitch,
+                      min(i - band, <int>BAND), min(side, stop - j), i == j, ahead, tile)
+            j, tile = j + side, tile + size
+
+    cdef void reduce_row(self, const double* row, int64_t i, int64_t start,
+                         int64_t stop) noexcept nogil:
+        """What the factor's earlier rows leave of the strip's part of row i of G."""
+        cdef int64_t side = tiles.fast_side, size = 2 * tile_cells(side), within = i % side
+        cdef int64_t j, k, j0 = max(i - within, start)
+        cdef const double* sums = self.tile(i, j0 - start)
+        cdef const double* left = self.entry(i - within, i)
+        cdef const double* right = self.entry(i - within, 0)
+        cdef double rest
+        while j0 < stop:
+            for j in range(max(i, j0), min(j0 + side, stop)):
+                rest = row[j] - sums[within * side + j - j0]
+                for k in range(within):
+                    rest -= left[k] * right[j * self.pitch + k]
+                self.rest[j - start] = rest
+            j0, sums = j0 + side, sums + size
+
     cdef void regress(self, int64_t column, double* c) noexcept nogil:
         """The coefficients of a weak column on the sound ones before it, from the last factor."""
-        cdef int64_t i, k
+        cdef int64_t i, k, band
+        cdef const double* above
         for i in range(self.m):
-            c[i] = self.upper[column * self.pitch + i] if i < column else 0
+            c[i] = self.entry(i, column)[0] if i < column else 0
         for i in reversed(range(column)):
             c[i] *= self.inverse[i]
-            for k in range(i):
-                c[k] -= c[i] * self.upper[i * self.pitch + k]
+            for band in range(i // <int>BAND + 1):
+                above = self.entry(band * <int>BAND, i)
+                for k in range(min(i - band * <int>BAND, <int>BAND)):
+                    c[band * <int>BAND + k] -= c[i] * above[k]

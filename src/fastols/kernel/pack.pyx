@@ -117,7 +117,7 @@ cdef class Rows:
             panel = self.panels + i
             if 0 < panel.row_stride <= 8:
                 count, step = panel.width if panel.column_stride > 8 else 1, panel.column_stride
-            elif 0 < panel.row_stride <= 16 * panel.width and panel.column_stride < panel.row_stride:
+            elif max(0, panel.column_stride) < panel.row_stride <= 16 * panel.width:
                 count, step = (panel.row_stride + 7) // 8, 8 * span.count
             else:
                 continue

@@ -31,9 +31,13 @@ INLINE void fetch(const char *const *ahead, int64_t r) {
 
 enum { FAST_CELLS = WHOLE(FAST_SIDE * FAST_SIDE) };
 
+/* Dekker's short sum is exact unless x is the larger, and then it loses no more than x has. */
 INLINE void add_to_tile(const vec *sum, double *tile) {
-    UNROLL for (int k = 0; k < FAST_CELLS; k += LANES)
-        accumulate(tile + k, tile + FAST_CELLS + k, sum_each(sum + k), splat(-0.0), LANES);
+    UNROLL for (int k = 0; k < FAST_CELLS; k += LANES) {
+        double *hi = tile + k, *lo = hi + FAST_CELLS;
+        vec x = sum_each(sum + k), before = load(hi, LANES), after = before + x;
+        store(hi, after, LANES), store(lo, load(lo, LANES) + (x - (after - before)), LANES);
+    }
 }
 
 INLINE void dot_as(const double *a, const double *b, int64_t pitch, int64_t n, int width,

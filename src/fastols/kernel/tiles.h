@@ -51,7 +51,8 @@ typedef struct {
 
     /* Add a_i . b_j to cell i * side + j of a tile, for a full side of columns of a and `width`
      * columns of b. A `diagonal` tile needs only i <= j. A tile is side * side cells, rounded up
-     * to whole vectors, of high words and then as many low words.
+     * to whole vectors, of high words and then as many low words, which need not be
+     * within the high ones' rounding.
      * Meanwhile the 8 * n bytes at each of ahead[0] and ahead[1] are fetched into the cache. */
     void (*dot)(const double *a, const double *b, int64_t pitch, int64_t n, int width,
                 int diagonal, const char *const *ahead, double *tile);
@@ -81,7 +82,8 @@ typedef struct {
                   const double *y_lo, double *out);
 
     /* out = block @ (c_hi + c_lo) for n rows and m packed columns, rounded once. Meanwhile the
-     * 8 * n bytes at each of m addresses `ahead` are fetched. */
+     * 8 * n bytes at each of m addresses `ahead` are fetched. If `c_lo` is NULL, the sum is a plain
+     * one in float64 and nothing is fetched. */
     void (*combine)(const double *block, int64_t pitch, int64_t n, int64_t m, const double *c_hi,
                     const double *c_lo, const char *const *ahead, double *out);
 
