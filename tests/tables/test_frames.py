@@ -198,9 +198,9 @@ def test_nulls_are_counted_whatever_lies_under_or_beside_them(start, hidden, str
 @pytest.mark.parametrize(
     ("dtype", "bad"), [("f8", -np.inf), ("f8", 1.1e140), ("f4", np.inf), ("f4", -np.inf)]
 )
-@pytest.mark.parametrize("row", [5, 6])
+@pytest.mark.parametrize("row", [5, 6, 42])
 def test_nulls_hide_no_infinity_in_a_row_that_is_used_or_dropped(dtype, bad, row):
-    x, y = np.random.default_rng(0).normal(size=(2, 40)).astype(dtype)
+    x, y = np.random.default_rng(0).normal(size=(2, 43)).astype(dtype)
     x[row] = bad
     with pytest.raises(DataError, match=f"row {row}, column 'x'"):
-        fastols.ols("y ~ x", {"x": x, "y": pa.array(y, mask=np.arange(40) == 5)})
+        fastols.ols("y ~ x", {"x": x, "y": pa.array(y, mask=np.isin(np.arange(43), [5, 42]))})

@@ -1,10 +1,11 @@
 """Finding the rows that have nulls from their bitmaps, with no column unpacked."""
 
-from libc.stdint cimport INT32_MAX, INT64_MAX, int32_t, int64_t, uint8_t, uint32_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy
 
 import numpy as np
 
+from fastols.kernel.isa cimport tiles
 from fastols.kernel.pack cimport Panel, Rows, null_bits
 
 cdef extern from * nogil:
@@ -17,7 +18,7 @@ cdef enum:
 def find_nulls(Rows rows, double largest):
     """Whether each row has a null, and the number of nulls in each block.
 
-    None if that may not be all: if a value is NaN or past `largest`, even one under a null.
+    None if that may not be all: if a value is NaN or nears `largest`, even one under a null.
     """
     words, totals = np.zeros(rows.count // 32 + 1, "u4"), np.zeros(rows.panel_count, "i8")
     cdef uint32_t[::1] found = words
@@ -40,25 +41,26 @@ def find_nulls(Rows rows, double largest):
 
 
 cdef bint is_tame(const Panel* panel, int64_t n, double largest) noexcept nogil:
-    # Magnitudes, NaN last, are ordered as their bits are. So a value past the limit makes a
-    # difference negative, and no branch keeps the loops from being vectorised.
     cdef const char* x = <const char*>panel.view.buf
-    cdef int64_t i, wide, limit, signs = 0
-    cdef int32_t narrow, narrow_signs = 0
+    cdef int64_t i, whole = n & -tiles.lanes
+    cdef int32_t bits, signs = 0
+    cdef double value
     if panel.kind not in b"fd":
         return True
     if panel.width != 1 or panel.row_stride != panel.view.itemsize:
         return False
     if panel.kind == b"f":
+        # Magnitudes, NaN last, are ordered as their bits are. So a value past the limit makes a
+        # difference negative, and no branch keeps the loop from being vectorised.
         for i in range(n):
-            memcpy(&narrow, x + 4 * i, 4)
-            narrow_signs |= <int32_t>LARGEST_FLOAT - (narrow & INT32_MAX)
-        return narrow_signs >= 0
-    memcpy(&limit, &largest, 8)
-    for i in range(n):
-        memcpy(&wide, x + 8 * i, 8)
-        signs |= limit - (wide & INT64_MAX)
-    return signs >= 0
+            memcpy(&bits, x + 4 * i, 4)
+            signs |= <int32_t>LARGEST_FLOAT - (bits & INT32_MAX)
+        return signs >= 0
+    for i in range(whole, n):
+        memcpy(&value, x + 8 * i, 8)
+        if not -largest <= value <= largest:
+            return False
+    return tiles.bound(<const double*>x, <const double*>x, whole) <= largest
 
 
 def split_rows(const uint8_t[::1] flags):
