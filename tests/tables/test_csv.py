@@ -16,6 +16,7 @@ import pytest
 
 import fastols
 from fastols.errors import DataError, FileError, OptionError
+from fastols.kernel.text import count_byte
 from fastols.sources.tables import open_table
 from fastols.sources.tables.csv import blocks
 
@@ -284,3 +285,9 @@ def test_reading_imports_no_heavy_library():
     )
     save(CLEAN)
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize("size", [0, 1, 127, 128, 129, 1000])
+def test_counting_a_byte(size, rng):
+    for data in bytearray(b"\n" * size), bytearray(rng.choice([10, 34, 138], size).tolist()):
+        assert count_byte(data, 10) == data.count(10)

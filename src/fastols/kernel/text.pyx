@@ -1,8 +1,8 @@
-"""Numbering distinct texts."""
+"""Loops over text: numbering distinct labels, and counting a file's lines."""
 
 cimport cython
 from cpython.ref cimport PyObject
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 import numpy as np
 
@@ -103,3 +103,18 @@ cdef class TextIndex:
 
 cdef inline int32_t number(uint64_t slot) noexcept nogil:
     return <int32_t><uint32_t>slot - 1
+
+
+def count_byte(const uint8_t[::1] data, uint8_t byte):
+    """As `bytes.count`, but many times as fast, and without the GIL."""
+    cdef int64_t i, start, total = 0, whole = data.shape[0] & -128
+    cdef uint8_t some  # as narrow as the data, so that the compiler adds whole vectors
+    with nogil:
+        for start in range(0, whole, 128):
+            some = 0
+            for i in range(128):
+                some += data[start + i] == byte
+            total += some
+        for i in range(whole, data.shape[0]):
+            total += data[i] == byte
+    return total

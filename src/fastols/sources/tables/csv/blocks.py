@@ -20,6 +20,7 @@ import pyarrow.csv
 
 from fastols.batch import Place
 from fastols.errors import DataError, counted
+from fastols.kernel.text import count_byte
 from fastols.sources.tables.columns import from_strings, whole
 from fastols.sources.tables.csv.dialect import Dialect, Options, Row, encoding_error, rows, sniff
 from fastols.sources.tables.csv.footer import refuse_totals
@@ -120,16 +121,16 @@ def _newline(data: bytearray) -> int:
     return _LF if _LF in data else _CR
 
 
-def _count(data: bytearray, byte: int | None = None) -> int:
-    """Of line ends, by default. NumPy does it faster than `bytes.count`, and without the GIL."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == (byte or _newline(data))))
+def _count(data: bytearray) -> int:
+    """Of line ends."""
+    return count_byte(data, _newline(data))
 
 
 def _last_row_end(data: bytearray) -> int:
     """Past the last line end outside quotes; or the last of all, if a stray quote hides that."""
     newline = _newline(data)
     end = data.rfind(newline) + 1
-    if _QUOTE in data and (_count(data, _QUOTE) - data.count(_QUOTE, end)) % 2:
+    if _QUOTE in data and (count_byte(data, _QUOTE) - data.count(_QUOTE, end)) % 2:
         codes = np.frombuffer(data, np.uint8)
         ends = np.flatnonzero(codes == newline)
         outside = ends[np.searchsorted(np.flatnonzero(codes == _QUOTE), ends) % 2 == 0]
@@ -209,7 +210,7 @@ class Block:
         blank = rf'(?:^|[\r\n])[{mark} \t"]+(?:[\r\n]|$)'
         if self.skip_empty and _has_blank(table) and self._matches(blank):
             return False
-        if _QUOTE in data and (len(table) != self.lines or _count(data, _QUOTE) % 2):
+        if _QUOTE in data and (len(table) != self.lines or count_byte(data, _QUOTE) % 2):
             cell = rf'(?:"(?:[^"]|"")*" *|[^"{mark}\r\n][^{mark}\r\n]*|)'
             return self._matches(rf"^{cell}(?:[{mark}\r\n]{cell})*$")
         return True
