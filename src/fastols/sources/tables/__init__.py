@@ -6,6 +6,8 @@ from typing import Any
 
 from fastols.errors import OptionError
 from fastols.sources.tables.base import Table
+from fastols.sources.tables.files import list_files
+from fastols.sources.tables.iterables import open_frames
 
 
 def open_table(
@@ -18,11 +20,7 @@ def open_table(
     """Choose the reader for `data`. Files are listed, but no row is read."""
     paths = data if isinstance(data, list | tuple | set | frozenset) else [data]
     if not (paths and all(isinstance(path, str | os.PathLike) for path in paths)):
-        from fastols.sources.tables.iterables import open_frames
-
         return open_frames(data)
-
-    from fastols.sources.tables.files import list_files
 
     if isinstance(paths, set | frozenset):
         paths = sorted(paths, key=str)
