@@ -237,7 +237,7 @@ def test_what_cannot_be_exact_is_refused(data):
 
 
 def test_failing_to_converge_is_an_error(data, monkeypatch):
-    monkeypatch.setattr("fastols.solve.absorb.ROUNDS", 1)
+    monkeypatch.setattr("fastols.solve.absorb.ROUNDS", 0)
     with pytest.raises(fastols.ConvergenceError, match="did not converge"):
         fastols.ols("y ~ x | a + b", data)
 
@@ -258,7 +258,30 @@ def test_a_tail_does_not_fill_in_a_well_connected_core(rng, monkeypatch):
     a = np.r_[rng.integers(8 * core, size=40 * core), 8 * core + pair // 2]
     b = np.r_[rng.integers(core, size=40 * core), core - 1 + (pair + 1) // 2]
     x = rng.normal(size=len(a))
-    monkeypatch.setattr("fastols.solve.levelsystem.splu", counting)
+    monkeypatch.setattr("fastols.solve.support.splu", counting)
     fit = fastols.ols("y ~ x | a + b", {"a": a, "b": b, "x": x, "y": 2 * x + np.sqrt(a) + b})
     assert digits(fit.params, [2]) > 11
     assert sum(factor.nnz for factor in factors) < 5 * len(a)
+
+
+def test_uneven_weights_do_not_fill_in_three_factors(rng, monkeypatch):
+    def counting(*args, **options):
+        factors.append(splu(*args, **options))
+        return factors[-1]
+
+    n, factors = 30_000, []
+    a, b, c = rng.integers([[3000], [2000], [1500]], size=(3, n))
+    data = {"a": a, "b": b, "c": c, "x": rng.normal(size=n), "w": rng.lognormal(0, 4, n)}
+    data["y"] = 2 * data["x"] + np.sin(a) + np.sin(b) + np.sin(c)
+    monkeypatch.setattr("fastols.solve.support.splu", counting)
+    assert digits(fastols.ols("y ~ x | a + b + c", data, weights="w").params, [2]) > 11
+    assert 0 < sum(factor.nnz for factor in factors) < 2 * n
+
+
+def test_a_lattice_is_factorised(rng, monkeypatch):
+    monkeypatch.setattr("fastols.solve.levelsystem.ITERATIONS", 3)
+    monkeypatch.setattr("fastols.solve.levelsystem.MOST_ITERATIONS", 4)
+    a = np.arange(900).repeat(4)
+    data = {"a": a, "b": a + np.tile([0, 1, 30, 31], 900), "x": rng.normal(size=len(a))}
+    data["y"] = 2 * data["x"] + np.sqrt(a) + data["b"]
+    assert digits(fastols.ols("y ~ x | a + b", data).params, [2]) > 11

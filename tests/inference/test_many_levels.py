@@ -238,9 +238,42 @@ def test_a_weak_link_is_refined_until_it_does_not_show(rng):
     assert digits(fit.ssr, solve(X.to_numpy(float), data.y, data.w).ssr) > 13
 
 
-def test_a_link_too_weak_to_refine_gives_no_wrong_answer(rng):
+@pytest.mark.parametrize(("weight", "wild"), [(1e-16, 0), (1e-18, 0), (1e-18, 1e6), (1e-30, 1e14)])
+def test_a_link_too_weak_to_refine_gives_no_wrong_answer(rng, weight, wild):
+    data = bridged(rng, weight)
+    data.loc[:1, "y"] += wild
     with pytest.raises(fastols.ConvergenceError, match="weakly connected"):
-        fastols.ols("y ~ x | a + b", bridged(rng, 1e-14), weights="w")
+        fastols.ols("y ~ x | a + b", data, weights="w")
+
+
+def test_a_weak_link_may_hide_among_heavy_pairs(rng):
+    """Only the two light rows tell age, period and cohort apart."""
+    a, b = rng.integers(4, size=(2, 200))
+    data = pd.DataFrame({"a": a, "b": b, "c": a + b, "x": rng.normal(size=200), "w": 1.0})
+    data["y"] = data.x + rng.normal(size=200)
+    data.loc[:1, ["a", "b", "c", "w", "y"]] = 1, 1, 3, 2.0**-60, 2.0**30
+    with pytest.raises(fastols.ConvergenceError, match="tiny weight"):
+        fastols.ols("y ~ x | a + b + c", data, weights="w")
+
+
+def test_tiny_weights_that_link_nothing_are_harmless(rng):
+    data = bridged(rng, 1.0).assign(w=np.where(np.arange(240) % 3 == 2, 1e-200, 1))
+    X = pd.get_dummies(data, columns=["a", "b"], drop_first=True).drop(columns=["w", "y"])
+    fit, heavy = fastols.ols("y ~ x | a + b", data, weights="w"), data.w == 1
+    assert digits(fit.ssr, solve(X[heavy].to_numpy(float), data.y[heavy]).ssr) > 13
+
+
+@pytest.mark.parametrize("width", [1, 2, 5, 12])
+def test_threads_that_share_the_pairs_change_no_bit(rng, monkeypatch, width):
+    data = pd.DataFrame(rng.normal(size=(6000, width))).add_prefix("x")
+    formula = f"y ~ {' + '.join(data)} | g + h + k"
+    data = data.join(scattered(rng, 6000, 900)).assign(k=rng.integers(9, size=6000))
+    whole = fastols.ols(formula, data, cov_type="HC1")
+    for module in "absorb", "levelsystem":
+        monkeypatch.setattr(f"fastols.solve.{module}.SHARE", 500)
+    one, many = (fastols.ols(formula, data, cov_type="HC1", threads=t) for t in (1, 3))
+    assert_identical(one, many)
+    assert_agrees(one, whole)
 
 
 @pytest.mark.parametrize("options", [{"formula": "y ~ x | g + h"}, {"formula": "y ~ x", "by": "g"}])

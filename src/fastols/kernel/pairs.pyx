@@ -3,8 +3,9 @@
 Pair k joins level i[k] of one factor with level j[k] of another.
 """
 
+cimport cython
+from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memset
 
 import numpy as np
 
@@ -13,7 +14,9 @@ from fastols.kernel.scratch cimport breathe
 
 cdef enum:
     AHEAD = 16  # pairs between asking for a level's row and using it
-    STRIP = 4  # columns whose sums stay in registers
+
+cpdef enum:
+    STRIP = 8  # the most columns whose sums stay in registers
 
 
 def connect(int32_t[::1] parents, const int32_t[::1] i, const int32_t[::1] j, int32_t offset):
@@ -22,8 +25,9 @@ def connect(int32_t[::1] parents, const int32_t[::1] i, const int32_t[::1] j, in
     cdef int32_t a, b
     with nogil:
         for k in range(i.shape[0]):
-            a, b = root(&parents[0], i[k]), root(&parents[0], offset + j[k])
-            parents[max(a, b)] = min(a, b)
+            if parents[i[k]] != parents[offset + j[k]]:
+                a, b = root(&parents[0], i[k]), root(&parents[0], offset + j[k])
+                parents[max(a, b)] = parents[i[k]] = parents[offset + j[k]] = min(a, b)
 
 
 def number_trees(int32_t[::1] parents):
@@ -43,61 +47,119 @@ cdef inline int32_t root(int32_t* parents, int32_t k) noexcept nogil:
     return k
 
 
-def compress(int64_t rows, list blocks):
-    """The arrays of a CSR matrix, from blocks of entries (i, j, weights, offset of j)."""
-    cdef const int32_t[::1] i, j
-    cdef const double[:] weights
-    cdef int64_t k, place, count = sum([len(block[0]) for block in blocks])
-    cdef int32_t offset
-    result = np.empty(count), np.empty(count, np.int32), np.zeros(rows + 2, np.int64)
-    cdef double[::1] data = result[0]
-    cdef int32_t[::1] columns = result[1]
-    cdef int64_t[::1] starts = result[2]
-    for i, _, _, _ in blocks:
-        for k in range(i.shape[0]):
-            starts[i[k] + 2] += 1
-    for k in range(rows):
-        starts[k + 2] += starts[k + 1]
-    for i, j, weights, offset in blocks:
-        for k in range(i.shape[0]):
-            prefetch(&starts[i[min(k + 2 * AHEAD, i.shape[0] - 1)] + 1])
-            place = starts[i[min(k + AHEAD, i.shape[0] - 1)] + 1]
-            prefetch(&data[place])
-            prefetch(&columns[place])
-            place = starts[i[k] + 1]
-            data[place], columns[place], starts[i[k] + 1] = weights[k], offset + j[k], place + 1
-    return result[0], result[1], result[2][: rows + 1]
+@cython.final
+cdef class Cross:
+    """The weights C of the pairs by rows, and the inverse V of each row's own weight."""
 
+    cdef readonly double[::1] data, inverse
+    cdef readonly int32_t[::1] columns
+    cdef readonly int64_t[::1] starts
 
-def through(const double[::1] data, const int32_t[::1] columns, const int64_t[::1] starts,
-            const double[::1] scale, vectors):
-    """C' diag(scale) C vectors for a CSR matrix C, which is read once for several vectors."""
-    cdef int64_t row, k, first, c, width = vectors.shape[1]
-    cdef double[STRIP] total
-    cdef double[:, ::1] both  # a strip of the vectors beside that of the result, for the cache
-    cdef double* cell
-    cdef double work = 0
-    result = np.empty_like(vectors)
-    for first in range(0, width, STRIP):
-        strip = vectors[:, first : first + STRIP]
-        both = pad = np.zeros((len(vectors), 2 * STRIP))
-        pad[:, : strip.shape[1]] = strip
+    def __cinit__(self, double[::1] inverse, list blocks):
+        """Each block is of entries (i, j, weights, offset of j)."""
+        cdef const int32_t[::1] i, j
+        cdef const double[:] weights
+        cdef int64_t k, place, rows = len(inverse), count = sum([len(b[0]) for b in blocks])
+        cdef int32_t offset
+        cdef double[::1] data = np.empty(count + AHEAD)
+        cdef int32_t[::1] columns = np.zeros(count + AHEAD, np.int32)
+        cdef int64_t[::1] starts = np.zeros(rows + 2, np.int64)
+        for i, _, _, _ in blocks:
+            with nogil:
+                for k in range(i.shape[0]):
+                    starts[i[k] + 2] += 1
+        np.cumsum(starts, out=starts.base)
+        for i, j, weights, offset in blocks:
+            with nogil:
+                for k in range(i.shape[0]):
+                    prefetch(&starts[i[min(k + 2 * AHEAD, i.shape[0] - 1)] + 1])
+                    place = starts[i[min(k + AHEAD, i.shape[0] - 1)] + 1]
+                    prefetch(&data[place])
+                    prefetch(&columns[place])
+                    place = starts[i[k] + 1]
+                    data[place], columns[place] = weights[k], offset + j[k]
+                    starts[i[k] + 1] = place + 1
+        # The columns keep their spare end, for prefetching.
+        self.data, self.columns, self.starts = data[:count], columns[:count], starts[: rows + 1]
+        self.inverse = inverse
+
+    def diagonal(self, int64_t size):
+        """That of C' V C."""
+        result = np.zeros(size)
+        cdef double[::1] out = result
+        cdef int64_t row, k
         with nogil:
-            for row in range(scale.shape[0]):
-                memset(total, 0, 8 * STRIP)
-                for k in range(starts[row], starts[row + 1]):
-                    prefetch(&both[columns[min(k + AHEAD, data.shape[0] - 1)], 0])
-                    cell = &both[columns[k], 0]
-                    for c in range(STRIP):
-                        total[c] += data[k] * cell[c]
+            for row in range(self.inverse.shape[0]):
+                for k in range(self.starts[row], self.starts[row + 1]):
+                    out[self.columns[k]] += self.data[k] * self.inverse[row] * self.data[k]
+        return result
+
+    def sweep(self, int64_t start, int64_t stop, const double[:, ::1] x, const double[:, :] b=None,
+              double[:, :] t=None):
+        """C' t over some rows, where t = V (b - C x). The width is 2, 4, 6 or 8."""
+        result = np.zeros((x.shape[0], x.shape[1]))
+        cdef double[:, ::1] out = result
+        cdef double[STRIP] total
+        cdef int64_t row, c, width = x.shape[1]
+        cdef bint given = b is not None, wanted = t is not None
+        cdef double work = 0
+        with nogil:
+            for row in range(start, stop):
                 for c in range(STRIP):
-                    total[c] *= scale[row]
-                for k in range(starts[row], starts[row + 1]):
-                    cell = &both[columns[k], STRIP]
-                    for c in range(STRIP):
-                        cell[c] += data[k] * total[c]
-            breathe(&work, 64.0 * data.shape[0])
-        result[:, first : first + STRIP] = pad[:, STRIP : STRIP + strip.shape[1]]
+                    total[c] = 0
+                for c in range(width if given else 0):
+                    total[c] = b[row, c]
+                # A constant width lets the compiler keep the totals in vector registers.
+                if width == 2:
+                    self.cross(row, 2, &x[0, 0], total, &out[0, 0])
+                elif width == 4:
+                    self.cross(row, 4, &x[0, 0], total, &out[0, 0])
+                elif width == 6:
+                    self.cross(row, 6, &x[0, 0], total, &out[0, 0])
+                else:
+                    self.cross(row, 8, &x[0, 0], total, &out[0, 0])
+                for c in range(width if wanted else 0):
+                    t[row, c] = total[c]
+                breathe(&work, 16.0 * (self.starts[row + 1] - self.starts[row]))
+        return result
+
+    cdef inline void cross(self, int64_t row, int64_t width, const double* x, double* total,
+                           double* out) noexcept nogil:
+        cdef const int32_t* columns = &self.columns[0]
+        cdef const double* data = &self.data[0]
+        cdef int64_t k, c, start = self.starts[row], stop = self.starts[row + 1]
+        cdef double[STRIP] t
+        cdef double weight
+        for c in range(width):
+            t[c] = total[c]
+        for k in range(start, stop):
+            prefetch(x + width * columns[k + AHEAD])
+            prefetch(x + width * columns[k + AHEAD] + width - 1)
+            prefetch(out + width * columns[k + AHEAD])
+            prefetch(out + width * columns[k + AHEAD] + width - 1)
+            for c in range(width):
+                t[c] -= data[k] * x[width * columns[k] + c]
+        for c in range(width):
+            total[c] = t[c] = t[c] * self.inverse[row]
+        for k in range(start, stop):
+            weight = data[k]
+            for c in range(width):
+                out[width * columns[k] + c] += weight * t[c]
+
+
+def measure(const double[:, :, ::1] sums, const double[::1] units):
+    """For each column r of the levels' sums, in its unit: the sums of |r| and of r² / weight."""
+    result = np.zeros((2, sums.shape[2]))
+    cdef double[:, ::1] out = result
+    cdef int64_t k, c
+    cdef double r, inverse
+    with nogil:
+        for k in range(sums.shape[0]):
+            inverse = 1 / sums[k, 0, 0] if sums[k, 0, 0] else 0
+            for c in range(1, sums.shape[2]):
+                r = sums[k, 0, c] * units[c]
+                out[0, c] += fabs(r)
+                out[1, c] += r * inverse * r
     return result
 
 

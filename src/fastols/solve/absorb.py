@@ -9,6 +9,7 @@ double-double, so the error that remains is of second order in that of α.
 """
 
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -17,11 +18,11 @@ from fastols.batch import Codes, Floats
 from fastols.errors import ConvergenceError, DataError, listing
 from fastols.kernel import linalg, moments, rowwise
 from fastols.kernel.pack import Rows
-from fastols.kernel.pairs import connect, number_trees, subtract
+from fastols.kernel.pairs import connect, measure, number_trees, subtract
 from fastols.levels import Levels, ascending
 from fastols.machine import require_memory
 from fastols.solve.coding import Coding
-from fastols.solve.levelsystem import LevelSystem
+from fastols.solve.levelsystem import SHARE, LevelSystem
 from fastols.solve.margins import sums_by
 from fastols.solve.normal import Normal
 from fastols.solve.singletons import Pairs, peel
@@ -29,14 +30,15 @@ from fastols.solve.solution import Effects
 from fastols.state.plan import key_of, plan
 from fastols.state.state import State
 from fastols.state.table import diagonal
+from fastols.together import together
 
 ROUNDS = 8
 NEGLIGIBLE = 1e-12  # of a column's norm: what absorbing may leave of one that it explains
-LEAST_GAIN = NEGLIGIBLE**2 / 100  # of a column's sum of squares, that is worth another round
-DIGITS = 1e-11  # of what is left of a sum of squares: a change that does not show
 
 
-def absorb(state: State, coding: Coding, normal: Normal) -> tuple[Normal, Effects]:
+def absorb(
+    state: State, coding: Coding, normal: Normal, threads: int | None = 1
+) -> tuple[Normal, Effects]:
     """The normal equations within the absorbed levels, given those about the mean."""
     names, m = state.model.absorbed, normal.origin.shape[1]
     for name in names:  # a whole range of identifiers may be the labels, however few occur
@@ -53,7 +55,8 @@ def absorb(state: State, coding: Coding, normal: Normal) -> tuple[Normal, Effect
     if not left[0].any():
         raise DataError(f"every row is alone in its level of {listing(names, 'or')}")
 
-    alpha = _project(normal, list(sums), pairs, names)
+    threads = threads if sum(len(pair.i) for pair in pairs.values()) > SHARE else 1
+    alpha = _project(state, normal, list(sums), pairs, threads)
     del sums  # the largest arrays here
     within = replace(
         normal,
@@ -125,47 +128,86 @@ def _pairs(state: State, f: int, g: int) -> Pairs:
 
 
 def _project(
-    normal: Normal, rest: list[Floats], pairs: dict[tuple[int, int], Pairs], names: tuple[str, ...]
+    state: State,
+    normal: Normal,
+    rest: list[Floats],
+    pairs: dict[tuple[int, int], Pairs],
+    threads: int | None,
 ) -> list[Floats]:
     """Take the effects out of `normal` and of `rest`, which starts as B, and return α."""
+    if not pairs:  # one factor needs only a division
+        weight = rest[0][:, 0, :1]
+        alpha = [rest[0][:, 0] / np.where(weight > 0, weight, 1)]
+        alpha[0][:, np.flatnonzero(normal.spread[0] == 0)] = alpha[0][:, 0] = 0
+        _take_steps(normal, rest, pairs, alpha, threads)
+        return alpha
+    weights = [sums[:, 0, 0] for sums in rest]
+    system, alpha = LevelSystem(weights, pairs, threads), []
+    lightest = min(pair.weights[:, 0].min() for pair in pairs.values()) if state.weighted else 1
+    if state.weighted and len(rest) > 2:  # a light row may hide in three heavy pairs
+        lightest = min(lightest, 1e-20 * weights[system.first].max())
+    for attempt in range(ROUNDS + 1):
+        goals = _goals(normal, rest, lightest)
+        if np.isinf(goals).all():
+            return alpha or [np.zeros_like(sums[:, 0]) for sums in rest]
+        if attempt < ROUNDS:
+            steps = system.solve([sums[:, 0] for sums in rest], goals)
+            _take_steps(normal, rest, pairs, steps, threads)
+            alpha = [a + step for a, step in zip(alpha, steps, strict=True)] if alpha else steps
+    raise ConvergenceError(
+        f"absorbing {listing(state.model.absorbed)} did not converge: their levels are too weakly "
+        "connected" + (", as by rows of tiny weight alone" if state.weighted else "")
+    )
+
+
+def _goals(normal: Normal, rest: list[Floats], lightest: float) -> Floats:
+    """For each column, what the norm of rest / √weight should fall to; infinity if it is done.
+
+    That norm shows the error of the effects, unless levels are weakly linked. The error of the
+    Gram matrix is the energy of `rest` as currents through the pairs, so at worst about that of
+    all of them through the lightest. No link hides from this test.
+    """
+    varying = normal.spread[0] > 0
+    sizes, share = np.sqrt(np.where(varying, normal.spread[0], 1)), _least_share(normal)
+    current, squares = sum(measure(sums, varying / sizes) for sums in rest)  # type: ignore[misc]
+    norm = np.sqrt(squares)
+    excess = np.maximum(
+        norm / np.sqrt(max(1e-24 * share, 1e-30)),
+        current / np.sqrt(lightest) / np.sqrt(max(1e-13 * share, NEGLIGIBLE**2 / 100)),
+    )
+    rounding = 1e-27 * normal.norms[0, 0] * np.maximum(normal.norms[0] / sizes, 1)  # of the state
+    excess = np.minimum(excess, current / rounding)
+    goals: Floats = np.where(excess > 1, norm * sizes / np.clip(2 * excess, 100, 1e14), np.inf)
+    return goals
+
+
+def _take_steps(
+    normal: Normal,
+    rest: list[Floats],
+    pairs: dict[tuple[int, int], Pairs],
+    steps: list[Floats],
+    threads: int | None,
+) -> None:
+    """Z'Z falls by step' B, with B as it was, and by B' step, with B as it becomes."""
     m = normal.origin.shape[1]
-    system = LevelSystem([sums[:, 0, 0] for sums in rest], pairs)
-    alpha: list[Floats] = []
-    scale, before = normal.spread[0] + 1e-300, np.ones(m)
-    upper = np.triu_indices(m)
-    active = normal.spread[0] > 0
-    active[0] = False
-    for _ in range(ROUNDS):
-        steps = system.solve([sums[:, 0] for sums in rest], active)
-        # Z'Z falls by step' B, with B as it was, and by B' step, with B as it becomes.
+
+    def take(f: int) -> Floats:
         change = np.zeros((m, 2, m))
-        for step, sums in zip(steps, rest, strict=True):
-            moments.add_product(change, step, sums)
+        moments.add_product(change, steps[f], rest[f])
         change = change.T.copy()
-        for (f, g), (i, j, weight, _) in pairs.items():
-            subtract(rest[f], i, j, weight, steps[g])
-            subtract(rest[g], j, i, weight, steps[f])
-        for step, sums in zip(steps, rest, strict=True):
-            moments.shift_sums(sums, step)
-            moments.add_product(change, step, sums)
-        cells = np.arange(len(upper[0]))
-        moments.add_cells(normal.sums, 0 * cells, cells, -change[upper[0], :, upper[1]])
-        alpha = [a + step for a, step in zip(alpha, steps, strict=True)] if alpha else steps
-        if not pairs:  # one factor needs only a division
-            return alpha
-        # Most rounds gain about the same factor, which predicts what the next would find. Weak
-        # links defy that, so it is trusted only once a round's own gain hardly shows.
-        gain = abs(change[:, 0].diagonal()) / scale
-        unfinished = active & (gain * np.minimum(gain / before, 1) > LEAST_GAIN)
-        active &= unfinished | (gain > max(DIGITS * _least_share(normal), LEAST_GAIN))
-        before = gain + 1e-300
-        if not active.any():
-            break
-    if unfinished.any():
-        raise ConvergenceError(
-            f"absorbing {listing(names)} did not converge: their levels are too weakly connected"
-        )
-    return alpha
+        for (a, b), (i, j, weight, _) in pairs.items():
+            if f == a:
+                subtract(rest[f], i, j, weight, steps[b])
+            elif f == b:
+                subtract(rest[f], j, i, weight, steps[a])
+        moments.shift_sums(rest[f], steps[f])
+        moments.add_product(change, steps[f], rest[f])
+        return change
+
+    row, column = np.triu_indices(m)
+    cells = np.arange(len(row))
+    for change in together([partial(take, f) for f in range(len(rest))], threads):
+        moments.add_cells(normal.sums, 0 * cells, cells, -change[row, :, column])
 
 
 def _least_share(normal: Normal) -> float:

@@ -1,34 +1,40 @@
 """The sparse system for the effects of absorbed levels, by preconditioned conjugate gradients."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from contextlib import nullcontext
+from functools import partial, reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import minimum_spanning_tree, reverse_cuthill_mckee
-from scipy.sparse.linalg import LinearOperator, cg, splu
+from scipy.sparse.linalg import LinearOperator, cg
 
-from fastols.batch import Array, Codes, Floats
-from fastols.kernel.pairs import compress, through
-from fastols.machine import require_memory
+from fastols.batch import Codes, Floats
+from fastols.kernel.pairs import STRIP, Cross
+from fastols.machine import require_memory, serial_blas
 from fastols.solve.singletons import Pairs
+from fastols.solve.support import envelope, inverse, support
+from fastols.together import together
 
-TOLERANCE = 1e-8  # two rounds of refinement then reach the precision of the state
-ITERATIONS = 300  # a well connected panel needs a few dozen; past this, precondition better
-TOGETHER = 8  # columns
+MARGIN = 1e-14  # on the diagonal: it makes the system definite, and refinement takes it out again
+ITERATIONS = 200  # a well connected panel needs a few dozen; past this, precondition better
+MOST_ITERATIONS = 10_000
+SHARE = 2**18  # pairs, a millisecond of work, that repay starting a thread
+
+Operator = Callable[[Floats], Floats]
 
 
 class LevelSystem:
     """A α = B in float64. The largest factor's block is diagonal, so it is eliminated exactly."""
 
-    def __init__(self, weights: list[Floats], pairs: dict[tuple[int, int], Pairs]) -> None:
+    def __init__(
+        self, weights: list[Floats], pairs: dict[tuple[int, int], Pairs], threads: int | None
+    ) -> None:
         self.first = max(range(len(weights)), key=lambda f: len(weights[f]))
         self.others = [f for f in range(len(weights)) if f != self.first]
         weights = [np.where(weight > 0, weight, 1) for weight in weights]
-        self.inverse = 1 / weights[self.first]
-        if not self.others:
-            return
+        self.weights, self.threads = weights[self.first], threads
 
         def entries(f: int, g: int) -> tuple[Codes, Codes, Floats]:
             i, j, weight, _ = pairs[min(f, g), max(f, g)]
@@ -36,97 +42,96 @@ class LevelSystem:
 
         def block(f: int, g: int) -> Any:
             if f == g:
-                # The margin makes the system definite, and refinement takes it out again.
-                return sparse.diags_array(weights[f] * (1 + 1e-13))
+                return sparse.diags_array(weights[f] * (1 + MARGIN))
             i, j, weight = entries(f, g)
             return sparse.coo_array((weight, (i, j)), (len(weights[f]), len(weights[g])))
 
         self.starts = np.cumsum([0, *(len(weights[f]) for f in self.others)])
         blocks = [(*entries(self.first, g), self.starts[k]) for k, g in enumerate(self.others)]
-        self.arrays = data, columns, starts = compress(len(self.inverse), blocks)
-        narrow = starts.astype(np.int32) if len(data) < 2**31 else starts  # or all are widened
-        self.cross = sparse.csr_array((data, columns, narrow), (len(self.inverse), self.starts[-1]))
+        self.cross = Cross(1 / self.weights, blocks)
         self.own = sparse.block_array(
             [[block(f, g) for g in self.others] for f in self.others]
         ).tocsr()
-        # The Schur complement is the smaller where most levels of the first meet only one other.
-        small = np.square(np.diff(starts), dtype=float).sum() < 3 * len(data)
-        self.schur = self._form() if small else None
-        self.patience = ITERATIONS // 3 if small else ITERATIONS  # the tree is then cheap
+        # Each share of the rows has a result of its own, so those must be small beside the pairs.
+        count = len(self.cross.data)
+        shares = 2 ** int(np.log2(np.clip(count / max(SHARE, 24 * self.starts[-1]), 1, 16)))
+        cuts = np.searchsorted(self.cross.starts, np.arange(shares) * count / shares).tolist()
+        self.shares = list(pairwise([*cuts, len(self.weights)]))
         self.preconditioners = self._preconditioners()
-        self.preconditioner = next(self.preconditioners)
+        self.preconditioner, self.patience = next(self.preconditioners)
 
-    def solve(self, right: list[Floats], columns: Array) -> list[Floats]:
-        first = right[self.first] * self.inverse[:, None]
-        first[:, ~columns] = 0
-        if not self.others:
-            return [first]
-        reduced = np.vstack([right[f] for f in self.others]) - self.cross.T @ first
-        rest = np.zeros_like(reduced)
-        wanted = np.flatnonzero(columns & reduced.any(axis=0))
-        for start in range(0, len(wanted), TOGETHER):
-            some = wanted[start : start + TOGETHER]
-            rest[:, some] = self._solve_reduced(reduced.take(some, axis=1))
-        steps = np.split(rest, self.starts[1:-1])
-        steps.insert(self.first, first - (self.cross @ rest) * self.inverse[:, None])
+    def solve(self, right: list[Floats], goals: Floats) -> list[Floats]:
+        """Until each column's residual over √weight has a norm below its goal. Infinity skips."""
+        steps, m = [np.zeros(part.shape) for part in right], len(goals)
+        # Strips are of even width. The first column, which is never wanted, may pad them.
+        for start in range(m % 2, m, STRIP):
+            strip = slice(start, start + STRIP)
+            if np.isinf(goals[strip]).all():
+                continue
+            first, reduced = right[self.first][:, strip], [right[f][:, strip] for f in self.others]
+            b = np.vstack(reduced)
+            b -= self._sweep(np.zeros_like(b), first)
+            with serial_blas() if b.size > 10_000 else nullcontext():  # below that, it is anyway
+                x = self._solve_reduced(b, goals[strip])
+            self._sweep(x, first, steps[self.first][:, strip])
+            for f, part in zip(self.others, np.split(x, self.starts[1:-1]), strict=True):
+                steps[f][:, strip] = part
+        steps[self.first][:, np.flatnonzero(np.isinf(goals))] = 0
         return steps
 
-    def _solve_reduced(self, right: Floats) -> Floats:
+    def _solve_reduced(self, right: Floats, goals: Floats) -> Floats:
         """The columns go as one system, so that an iteration reads the pairs once for them all."""
+        roots = np.sqrt(self.own.diagonal()).repeat(len(goals)).reshape(right.shape)
 
-        def operator(apply: Callable[[Floats], Floats]) -> Any:
-            shape = right.size, right.size
-            return LinearOperator(shape, lambda v: apply(v.reshape(right.shape)), dtype=float)
+        def operator(apply: Operator, scale: Floats) -> Any:
+            def scaled(vector: Floats) -> Floats:
+                return apply(vector.reshape(right.shape) * scale) * scale
 
-        sizes = abs(right).max(axis=0)
-        sizes *= np.linalg.norm(right / sizes, axis=0)
+            return LinearOperator((right.size, right.size), scaled, dtype=float)
+
+        A, b, x = operator(self._apply, 1 / roots), (right / roots / goals).ravel(), None
         while True:
-            result, failed = cg(
-                operator(self._apply),
-                (right / sizes).ravel(),
-                rtol=TOLERANCE / np.sqrt(len(sizes)),
-                maxiter=self.patience,
-                M=operator(self.preconditioner),
-            )
+            M = operator(self.preconditioner, roots)
+            x, failed = cg(A, b, x, rtol=0, atol=1, maxiter=self.patience, M=M)
             if not failed or (stronger := next(self.preconditioners, None)) is None:
                 # The refinement around this decides whether a failure is good enough.
-                solution: Floats = result.reshape(right.shape) * sizes
+                solution: Floats = x.reshape(right.shape) / roots * np.nan_to_num(goals)
                 return solution
-            self.preconditioner, self.patience = stronger, ITERATIONS
+            self.preconditioner, self.patience = stronger
 
-    def _preconditioners(self) -> Iterator[Callable[[Floats], Floats]]:
-        """Each costs more than the last, and copes with a more weakly connected panel."""
-        diagonal = self.own.diagonal()
-        if self.schur is not None:  # its own is truer, but is mere rounding for an isolated level
-            diagonal = np.maximum(self.schur.diagonal(), 1e-4 * diagonal)
-        yield partial(np.multiply, 1 / diagonal[:, None])
-        self.schur = schur = self._form() if self.schur is None else self.schur
-        # The heaviest spanning tree captures long tails, and factorises with no fill.
-        links = sparse.coo_array(sparse.triu(schur, 1).minimum(0))
-        ends = links.row.astype(np.int32), links.col.astype(np.int32)  # all that SciPy 1.13 takes
-        tree = minimum_spanning_tree(sparse.csr_array((links.data, ends), links.shape))
-        yield _inverse(tree + tree.T + sparse.diags_array(schur.diagonal()))
-        # What remains are bands and lattices, whose envelope bounds their fill.
-        order = reverse_cuthill_mckee(schur, symmetric_mode=True)
-        banded = schur[order][:, order]
-        envelope = np.arange(len(order)) - np.minimum.reduceat(banded.indices, banded.indptr[:-1])
-        what = f"Absorbing {len(order):,} weakly connected levels"
-        require_memory(8.0 * envelope.sum(), what, "Absorb fewer factors.")
-        yield _inverse(schur)
+    def _preconditioners(self) -> Iterator[tuple[Operator, int]]:
+        """With the iterations that each may take. Each copes with a more weakly connected panel."""
+        diagonal, count = self.own.diagonal(), len(self.weights)
+        # The Schur complement's is truer, but is mere rounding for an isolated level.
+        diagonal = np.maximum(diagonal - self.cross.diagonal(len(diagonal)), 1e-4 * diagonal)
+        yield partial(np.multiply, 1 / diagonal[:, None]), ITERATIONS
+
+        arrays = self.cross.data, self.cross.columns, self.cross.starts
+        cross = sparse.csr_array(tuple(map(np.array, arrays)), (count, len(diagonal)))
+        blocks: Any = [[sparse.diags_array(self.weights), cross], [None, self.own]]
+        whole = sparse.block_array(blocks)
+        solve = inverse(support(whole))
+
+        def supported(vectors: Floats) -> Floats:
+            return solve(np.pad(vectors, ((count, 0), (0, 0))))[count:]
+
+        yield supported, ITERATIONS
+
+        # Bands and lattices factorise cheaply, and other panels fill in. So the iterations go on
+        # until they have cost about as much as the factor would.
+        schur = self.own - cross.T.tocsr() @ (sparse.diags_array(1 / self.weights) @ cross)
+        widths = envelope(schur)
+        patience = min(int(widths @ widths / (100 * whole.nnz)), MOST_ITERATIONS)
+        if patience > ITERATIONS:
+            yield supported, patience
+        what = f"Absorbing {len(widths):,} weakly connected levels"
+        require_memory(8 * widths.sum(), what, "Absorb fewer factors.")
+        yield inverse(schur), ITERATIONS
 
     def _apply(self, vectors: Floats) -> Floats:
-        result: Floats = (
-            self.own @ vectors - through(*self.arrays, self.inverse, vectors)
-            if self.schur is None
-            else self.schur @ vectors
-        )
+        result: Floats = self.own @ vectors + self._sweep(vectors)
         return result
 
-    def _form(self) -> sparse.csr_array:
-        scaled = sparse.diags_array(self.inverse) @ self.cross
-        return sparse.csr_array(self.own - self.cross.T.tocsr() @ scaled)
-
-
-def _inverse(matrix: Any) -> Any:
-    factor = splu(matrix.tocsc(), "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
-    return factor.solve
+    def _sweep(self, x: Floats, *rest: Floats) -> Floats:
+        jobs = [partial(self.cross.sweep, *share, x, *rest) for share in self.shares]
+        return reduce(np.ndarray.__iadd__, together(jobs, self.threads))
