@@ -32,6 +32,7 @@ cpdef enum:
 
 cdef enum:
     SHORT_RUN = 2048  # rows; below this the check costs more than exact products do
+    SHORT_WORK = 1 << 26  # rows times columns², from which even fewer rows are worth the check
     SAMPLE = 16  # rows averaged for a shift
     WIDE = 256  # columns, from which a factorisation costs more than packing a prefix again
     LEAD_BYTES = 16 * 1024  # narrow blocks are fetched this far ahead, to cover the latency
@@ -121,7 +122,9 @@ cdef class Pass(Block):
 
     def __cinit__(self, Rows rows, int64_t longest, bint exact):
         cdef int64_t m = self.m, i
-        self.shortest = longest + 1 if exact else max(SHORT_RUN, m + m // 2)
+        self.shortest = max(min(<int>SHORT_RUN, <int>SHORT_WORK // (m * m)), m + m // 2)
+        if exact:
+            self.shortest = longest + 1
         self.may_round = rows.weighted and not exact
         self.lead = self.fast_rows * (<int>LEAD_BYTES // (8 * m * self.fast_rows))
         self.ones, self.spare = self.doubles(self.pitch), self.doubles(self.pitch)
@@ -220,16 +223,18 @@ cdef class Pass(Block):
     cdef int sweep_fast(self, int64_t stop, const Span* following) except -1 nogil:
         """Go on to row `stop` of the run, fetching `following` or else the run's next rows."""
         cdef double* roots = NULL
-        cdef int64_t start = self.done
+        cdef int64_t start = self.done, taken
         cdef bint precise = self.weak.count and not self.weak.mild
         cdef Span part
         if self.rows.weighted:
             roots = self.spare if precise else self.block
         while self.done < min(stop, self.span.count) and self.clean:
+            if not self.weak.count:
+                taken = self.multiply_in_place(part_of(self.span, self.done, stop - self.done))
+                self.done += taken
+                if taken:
+                    continue
             part = part_of(self.span, self.done, self.fast_rows)
-            if not self.weak.count and self.multiply_in_place(part):
-                self.done += part.count
-                continue
             if roots:
                 self.pack_weights(part, roots)
                 tiles.root(roots, part.count)

@@ -18,6 +18,14 @@ def weak(rng, rows=ROWS, columns=11, noise=1e-7):
     return X, X @ rng.normal(size=columns) + noise * rng.normal(size=rows)
 
 
+def by_the_exact_way(*arrays):
+    """Short updates take it, and a second look at each keeps them apart."""
+    accumulator = fastols.Accumulator()
+    for part in np.array_split(np.arange(len(arrays[0])), len(arrays[0]) // 700 + 1):
+        assert accumulator.update(*(array[part] for array in arrays)).nobs == part[-1] + 1
+    return accumulator.solve()
+
+
 def assert_groups_agree(fits, keys, X, y, weights, among):
     for key in among:
         rows = keys == key
@@ -200,11 +208,7 @@ def test_wide_runs_go_on_from_a_failed_check(rng, noise, twin, rows):
         X[:, 133] = X[:, 7] + twin * X[:, 133]
     y = X @ rng.normal(size=261) + noise * rng.normal(size=rows)
     weights = rng.uniform(1, 2, rows) if rows > 3000 else np.ones(rows)
-    # Short updates take the exact way, and a second look at each keeps them apart.
-    exact = fastols.Accumulator()
-    for part in np.array_split(np.arange(rows), 3):
-        assert exact.update(X[part], y[part], weights[part]).nobs == part[-1] + 1
-    assert_agrees(fastols.fit(X, y, weights=weights), exact.solve())
+    assert_agrees(fastols.fit(X, y, weights=weights), by_the_exact_way(X, y, weights))
 
 
 @pytest.mark.parametrize("twin", [3e-2, 1e-6])
@@ -214,8 +218,13 @@ def test_the_check_sees_across_its_bands_and_strips(rng, twin, among):
     a, b, c = among
     X[:, c] = X[:, a] - X[:, b] + twin * X[:, c]
     y = X[:, a] + rng.normal(size=2400)
-    exact = fastols.Accumulator().update(X[:1200], y[:1200]).update(X[1200:], y[1200:])
-    assert_agrees(fastols.fit(X, y), exact.solve())
+    assert_agrees(fastols.fit(X, y), by_the_exact_way(X, y))
+
+
+@pytest.mark.parametrize("shape", [(760, 300), (1700, 200), (2300, 300)])
+def test_short_runs_that_are_wide_enough_for_the_fast_way(rng, shape):
+    X, y = weak(rng, *shape, noise=1)
+    assert_agrees(fastols.fit(X, y), by_the_exact_way(X, y))
 
 
 def test_a_residual_that_is_mild_only_in_the_prefix(rng):
@@ -239,7 +248,7 @@ def test_narrow_columns_give_the_same_bits_unpacked(ordinary, columns, late):
         fastols.fit(np.asfortranarray(X), y)
 
 
-@pytest.mark.parametrize("shape", [(100, 3), (200_000, 3), (210_000, 3), (7000, 300), (9000, 400)])
+@pytest.mark.parametrize("shape", [(100, 3), (310_000, 3), (320_000, 3), (7000, 300), (9000, 400)])
 def test_the_short_cut_for_one_piece_changes_no_bit(ordinary, monkeypatch, shape):
     X, y = ordinary(*shape)
     fit = fastols.fit(X, y)

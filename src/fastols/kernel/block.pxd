@@ -30,5 +30,5 @@ cdef class Block(Scratch):
     cdef void pack_weights(self, Span part, double* out) noexcept nogil
     cdef double log_weight(self) noexcept nogil
     cdef int multiply(self, int64_t n, bint exact, Span following) except -1 nogil
-    cdef bint multiply_in_place(self, Span part) noexcept nogil
+    cdef int64_t multiply_in_place(self, Span part) noexcept nogil
     cdef void collect(self) noexcept nogil

@@ -103,18 +103,19 @@ cdef class Block(Scratch):
             start = stop
         return 0
 
-    cdef bint multiply_in_place(self, Span part) noexcept nogil:
-        """The same without packing, which is half of one tile's work. Returns whether it could."""
-        cdef int64_t j
-        if self.count > 1 or part.index or part.count < self.fast_rows:
-            return False
+    cdef int64_t multiply_in_place(self, Span part) noexcept nogil:
+        """The same without packing, which is half of one tile's work. Returns the rows it took."""
+        cdef int64_t j, blocks
+        if self.count > 1 or part.index:
+            return 0
         for j in range(self.m):
             if self.constant[j]:
-                return False
+                return 0
         if not self.rows.expose(part.first, self.ahead + 1):
-            return False
-        tiles.dot_in_place(self.ahead, self.shift, part.count, self.m, self.totals)
-        return True
+            return 0
+        blocks = part.count // self.fast_rows
+        tiles.dot_in_place(self.ahead, self.shift, self.fast_rows, blocks, self.m, self.totals)
+        return blocks * self.fast_rows
 
     cdef void collect(self) noexcept nogil:
         """Copy the totals to the output. Bad values show on its diagonal."""

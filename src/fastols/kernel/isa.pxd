@@ -15,7 +15,8 @@ cdef extern from "tiles.h" nogil:
         void (*multiply)(const double*, const double*, int64_t, double*, double*) noexcept nogil
         void (*dot)(const double*, const double*, int64_t, int64_t, int, bint,
                     const char**, double*) noexcept nogil
-        void (*dot_in_place)(const char**, const double*, int64_t, int, double*) noexcept nogil
+        void (*dot_in_place)(const char**, const double*, int64_t, int64_t, int,
+                             double*) noexcept nogil
         void (*dot_exact)(const double*, const double*, const double*, int64_t, int64_t, int,
                           bint, const double*, const double*, const char**,
                           double*) noexcept nogil

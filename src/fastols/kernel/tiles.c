@@ -64,12 +64,12 @@ static void dot(const double *a, const double *b, int64_t pitch, int64_t n, int 
     }
 }
 
-INLINE void dot_in_place_as(const char *const *x, const double *shift, int64_t n, int width,
-                            double *tile) {
+INLINE void dot_in_place_as(const char *const *x, const double *shift, int64_t first, int64_t stop,
+                            int width, double *restrict tile) {
     enum { SIDE = FAST_SIDE, LEAD = 2048 }; /* bytes fetched ahead */
     vec sum[FAST_CELLS], v[SIDE];
     UNROLL for (int k = 0; k < FAST_CELLS; k++) sum[k] = (vec){0};
-    for (int64_t r = 0; r < n; r += LANES)
+    for (int64_t r = first; r < stop; r += LANES)
         UNROLL for (int j = 0; j < SIDE; j++) {
             if (j >= width) continue;
             if (j) __builtin_prefetch(x[j] + 8 * r + LEAD);
@@ -80,10 +80,11 @@ INLINE void dot_in_place_as(const char *const *x, const double *shift, int64_t n
     add_to_tile(sum, tile);
 }
 
-static void dot_in_place(const char *const *x, const double *shift, int64_t n, int width,
-                         double *tile) {
+static void dot_in_place(const char *const *x, const double *shift, int64_t n, int64_t blocks,
+                         int width, double *tile) {
     UNROLL for (int w = FAST_SIDE; w > 1; w--)
-        if (width == w) dot_in_place_as(x, shift, n, w, tile);
+        for (int64_t k = 0; k < blocks && width == w; k++)
+            dot_in_place_as(x, shift, k * n, k * n + n, w, tile);
 }
 
 /* Each sum starts at 6 times the bound on its size, so it never leaves its binade. What a step

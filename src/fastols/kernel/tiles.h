@@ -58,9 +58,10 @@ typedef struct {
                 int diagonal, const char *const *ahead, double *tile);
 
     /* Add a diagonal tile without packing it: its columns are ones, and x[j] - shift[j] for
-     * 0 < j < width. n is a whole number of vectors. The bits are those of `dot`. */
-    void (*dot_in_place)(const char *const *x, const double *shift, int64_t n, int width,
-                         double *tile);
+     * 0 < j < width. Each of its blocks has n rows, a whole number of vectors. The bits are those
+     * of `dot`. */
+    void (*dot_in_place)(const char *const *x, const double *shift, int64_t n, int64_t blocks,
+                         int width, double *tile);
 
     /* `dot` with error-free products, given each column's `bound`. `a_lo` may be NULL.
      * Exact to about 2^-100 for n up to 32 vectors. */

@@ -79,7 +79,7 @@ def lone_batch(model: Model | ModelMaker, X: Any, y: Any, weights: Any) -> Batch
         return None
     rows, width = X.shape
     # Past a thousand columns, the reader must first ask whether the moments fit in memory.
-    if not rows or width > 1000 or len(bounds(rows, width + 1)) > 2:
+    if not rows or width > 1000 or len(bounds(rows, width + 1, 1, _least(width + 1))) > 2:
         return None
     if not isinstance(model, Model):
         model = model(width, 1, True)
@@ -152,14 +152,19 @@ def bounds(
     most = min(PIECE_BYTES, max(rows * row_bytes // 16, LEAST_PIECE_BYTES)) // row_bytes
     # Each piece pays for a check of width³/3 and a merge.
     count = -(-rows // max(most, 64 * width if products else 64, least))
-    if count == 1 and rows > 3 * width and rows * width**2 > 1e9:
-        count = 2
+    if count == 1 and rows > 3 * (width + 2) and rows * width**2 > 2e8:
+        count = 2  # each half is still long enough for the fast way
     if count <= 1:
         return [0, rows]
     size = -(-rows // (count + count % 2))
     if stride <= 4 * size:
         size += -size % stride
     return [*range(0, rows, size), rows]
+
+
+def _least(width: int) -> int:
+    """The narrowest rows, without keys, take so little work that a thread needs more of them."""
+    return 5_000_000 // width**2
 
 
 @dataclass(slots=True)
@@ -218,7 +223,8 @@ class _Reader:
             least = 32 * _distinct(self.keys, start, self.rows) if model.by and self.keys else 0
             cuts = X.sparse.bounds(least, products)
         else:
-            cuts = bounds(X.rows, len(model.columns), X.stride, 0, products)
+            least = _least(len(model.columns)) if products and not self.keys else 0
+            cuts = bounds(X.rows, len(model.columns), X.stride, least, products)
         return [Piece(partial(load, a, b), b - a) for a, b in pairwise(cuts)]
 
     def check_end(self, bound: str = "") -> None:
