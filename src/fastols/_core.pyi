@@ -11,4 +11,5 @@ def gram(
     origin: Floats,
     sums: Floats,
     exact: bool,
+    centred: bool,
 ) -> bool: ...

@@ -8,7 +8,8 @@ fast      Shift each column to near its mean and multiply in float64. kernel/che
 deflated  As fast, but a few weak columns (a target with R² near 1, a redundant regressor) are
           first replaced by their residuals on the others, in double-double if those are
           very small. Adding the fitted part back afterwards is exact.
-exact     Error-free products, about a shift that subtracts without rounding.
+exact     Error-free products, about a shift that subtracts without rounding. Only a row of
+          overwhelming weight overrules that.
 
 A short prefix of the run picks the way, so a hard problem is rarely read twice. Each choice
 depends on the run's own rows alone, never on threads or on other runs.
@@ -43,7 +44,7 @@ cdef double TINY = 1e-290  # the smallest sum of squares whose low word does not
 
 
 def gram(Rows rows, const int64_t[::1] index, const int64_t[::1] bounds, double[:, ::1] tally,
-         double[:, ::1] origin, double[:, :, ::1] sums, bint exact):
+         double[:, ::1] origin, double[:, :, ::1] sums, bint exact, bint centred):
     """Write the moments of each run of rows, bounds[k] to bounds[k + 1] of `index`.
 
     The outputs start at zero and are laid out as in state/table.py. Returns False, with them
@@ -55,7 +56,7 @@ def gram(Rows rows, const int64_t[::1] index, const int64_t[::1] bounds, double[
     for k in range(count):
         longest = max(longest, bounds[k + 1] - bounds[k])
     cdef Span span = span_of(rows, index)
-    cdef Pass run = Pass(rows, longest, exact)
+    cdef Pass run = Pass(rows, longest, exact, centred)
     cdef bint mixed = index is not None and 1 < count <= FEW_RUNS and longest >= run.shortest
     passes = []
     with nogil:
@@ -67,7 +68,7 @@ def gram(Rows rows, const int64_t[::1] index, const int64_t[::1] bounds, double[
             if mixed:
                 with gil:
                     passes.append(run)
-                    run = Pass(rows, longest, exact)
+                    run = Pass(rows, longest, exact, centred)
             else:
                 if run.fast:
                     run.sweep_fast(run.span.count, NULL)
@@ -120,12 +121,12 @@ cdef class Pass(Block):
     cdef char* unchecked
     cdef char* strayed
 
-    def __cinit__(self, Rows rows, int64_t longest, bint exact):
+    def __cinit__(self, Rows rows, int64_t longest, bint exact, bint centred):
         cdef int64_t m = self.m, i
         self.shortest = max(min(<int>SHORT_RUN, <int>SHORT_WORK // (m * m)), m + m // 2)
         if exact:
             self.shortest = longest + 1
-        self.may_round = rows.weighted and not exact
+        self.may_round = rows.weighted and centred and not exact
         self.lead = self.fast_rows * (<int>LEAD_BYTES // (8 * m * self.fast_rows))
         self.ones, self.spare = self.doubles(self.pitch), self.doubles(self.pitch)
         for i in range(self.pitch):
@@ -276,7 +277,8 @@ cdef class Pass(Block):
     cdef bint follow_heavy_rows(self) noexcept nogil:
         """Shift to its mean each column whose spread is lost beside a heavy row, if there is one.
 
-        That rounds the light rows, but each only by its own eps, as Householder QR does at best.
+        That rounds the light rows by an eps of the heavy one's value, as Householder QR does. It
+        gains nothing unless the moments are to be used `centred`.
         """
         cdef int64_t j
         cdef double mean

@@ -161,11 +161,12 @@ def _run(
     if solver == "auto" and iterative.too_wide(given, model) and not obstacle():
         given.require_rereadable(f"the columns are too many for X'X, so {_MANY_PASSES}")
         solver = "iterative"
-    if solver == "iterative" or (solver == "auto" and penalties[0] and not obstacle()):
-        run = iterative.fit if solver == "iterative" else iterative.attempt
-        penalty = Penalty(penalties[0], standardize)
-        if found := run(given, model, penalty, tol, max_passes, accumulator._drop):
-            return found
+    job = given, model, Penalty(penalties[0], standardize), tol, max_passes, accumulator._drop
+    if solver == "iterative":
+        return iterative.fit(*job)
+    promising = solver == "auto" and penalties[0] and not obstacle()
+    if promising and (proven := iterative.attempt(*job)) is not None:
+        return proven
     accumulator._ingest(given, model)
     result = accumulator.solve(collinear=collinear, ridge=ridge, standardize=standardize)
     return result if kind == "nonrobust" else result._with_errors(given, kind)

@@ -156,6 +156,14 @@ def test_one_row_outweighs_the_rest(rng, rows, weight, row):
     assert_agrees(fastols.fit(parts), answer)
 
 
+def test_a_heavy_row_does_not_round_the_others_without_an_intercept(rng):
+    X, weights = 1e-9 * rng.normal(size=(200, 3)), np.ones(200)
+    y = X @ [1, 2, 3] + 1e-9 * rng.normal(size=200)
+    X[0], y[0], weights[0] = [1, 0, 0], 1, 1e12
+    fit, answer = (f(X, y, weights=weights, intercept=False) for f in (fastols.fit, solve))
+    assert digits(fit.params, answer.params, answer.bse) > 11
+
+
 @pytest.mark.parametrize("weight", 10.0 ** np.array([16, 20, 22, 24, 28, 32, 40, 80]))
 @pytest.mark.parametrize("heavy", [[0], [0, 9]])
 @pytest.mark.parametrize("kind", ["plain", "no intercept", "groups"])
@@ -168,6 +176,8 @@ def test_heavy_rows_are_fitted_right_or_refused(ordinary, weight, heavy, kind):
         fit = fastols.fit(X, y, weights=weights, intercept=intercept, by=keys)
     except fastols.DataError as error:
         assert weight >= 1e20 and "too uneven" in str(error)
+    except fastols.CollinearityWarning:
+        assert weight >= 1e28
     else:
         assert_agrees(fit if keys is None else fit[0], solve(X, y, weights, intercept=intercept))
 
@@ -180,6 +190,18 @@ def test_a_narrow_kernel_of_weights_is_no_reason_to_refuse(rng):
     assert digits(fastols.fit(X[:, 1:], 2 + 3 * t**2, weights=weights).params, [2, 3]) > 13
     with pytest.warns(fastols.CollinearityWarning):
         assert fastols.fit(X[:, [1, 1]], y, weights=weights).rank == 2
+
+
+def test_nor_are_decaying_weights(rng):
+    weights, levels = 0.9 ** np.arange(1000), np.eye(3)[rng.integers(0, 3, 1000)]
+    X, y = rng.normal(size=(1000, 500)), rng.normal(size=1000)
+    assert fastols.fit(X, y, weights=weights, ridge=1.0).ssr > 0
+    with pytest.warns(fastols.CollinearityWarning):
+        assert fastols.fit(levels, levels @ [1, 2, 5], weights=weights).rank == 3
+    X = np.column_stack([np.ones(1000), 1.7e9 + 0.01 * np.arange(1000)])
+    y = X[:, 1] + 0.1 * y
+    fit, answer = (f(X, y, weights=weights, intercept=False) for f in (fastols.fit, solve))
+    assert digits(fit.params, answer.params, answer.bse) > 10
 
 
 def test_wild_rows_of_weight_zero_leave_no_trace(ordinary, rng):

@@ -117,6 +117,28 @@ def test_few_rows_give_what_the_square_factor_does(rng, monkeypatch, formula, st
         assert_allclose(fit.ssr, square.ssr, rtol=1e-12)
 
 
+def test_one_row_has_no_factor_of_few_rows(rng, capfd):
+    fit = fastols.fit(rng.normal(size=(1, 100)), [3.0], ridge=1.0)
+    assert fit.intercept == 3 and not fit.coef.any() and capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("least", [1e-300, 1e-99, 1e-60])
+def test_a_faint_path_leaves_an_empty_column_at_zero(rng, least, standardize):
+    X, y = rng.normal(size=(50, 12)) * 1e-9, rng.normal(size=50)
+    X[:, 3] = 0
+    plain = fastols.fit(np.delete(X, 3, axis=1), y)
+    for fit in fastols.fit(X, y, ridge=[least, 1e4 * least], standardize=standardize):
+        assert_allclose(fit.coef, np.insert(plain.coef, 3, 0), rtol=1e-12)
+
+
+@pytest.mark.parametrize("columns", [4, 8])
+def test_a_vanishing_penalty_keeps_its_standardised_units(rng, columns):
+    X, y = rng.normal(size=(4, columns)) * np.arange(1, columns + 1), rng.normal(size=4)
+    faint, lost = (fastols.fit(X, y, ridge=value, standardize=True) for value in (1e-15, 1e-40))
+    assert_allclose(lost.params, faint.params, rtol=1e-10)
+
+
 def test_a_path_keeps_its_order_and_may_span_anything(ordinary):
     X, y = ordinary(100)
     penalties = [1e100, 0, 1e-300, 3, 1e12, 3, 1e-9]

@@ -131,6 +131,17 @@ def test_auto_solves_a_ridge_directly_if_it_cannot(rng, options):
     assert fastols.fit(X, y, **{"ridge": 30.0} | options).method == "cho_solve"
 
 
+def test_auto_proves_nothing_at_the_edge_of_rounding(rng):
+    X, y = rng.normal(size=(20, 1400)), rng.normal(size=20)
+    X[:, 0] = rng.integers(0, 40, 20)
+    near = fastols.fit(X, y, ridge=1e3)
+    tiny = fastols.fit(X * 1e-100, y * 1e-100, ridge=1.0)
+    np.testing.assert_allclose(tiny.coef, 1e-200 * (y - y.mean()) @ X, rtol=1e-9)
+    X[:, 0] += 1.7e15
+    assert near.method == "lsmr"
+    np.testing.assert_allclose(fastols.fit(X, y, ridge=1e3).coef, near.coef, atol=1e-12)
+
+
 def test_wide_dense_data_take_the_same_route(rng):
     X, y = rng.normal(size=(20, 60_000)), rng.normal(size=20)
     np.testing.assert_allclose(

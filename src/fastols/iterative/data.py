@@ -51,6 +51,7 @@ class Data:
     shift: Floats  # subtracted from each value as it is read
     offset: Floats  # what that leaves of the mean
     spread: Floats  # the sum of squares about the mean, or 0 if rounding could explain it
+    blurred: bool  # whether a column that does vary was taken as constant for that reason
 
     def __init__(
         self,
@@ -115,6 +116,7 @@ class Data:
         self.spread = squares - self.offset * total
         noise = linalg.ROUNDING**2 * (self.spread + self.weight * (self.shift + self.offset) ** 2)
         far = (squares > FAR * self.spread) & (squares > FAR * noise)
+        self.blurred = bool(((self.spread <= noise) & (FAR * self.spread > squares)).any())
         self.spread[self.spread <= noise] = 0
         if far.any() and self.passes < 4:
             self.shift[far] += self.offset[far]

@@ -75,8 +75,9 @@ def attempt_source(
     """A fit whose coefficients are within a tenth of `tol`, if so many passes can prove that."""
     with serial_blas():
         data = Data(source, drop, threads, Progress(None, False))
-        system, targets = System(data, penalty), data.model.targets
-        outcomes = []
+        if data.blurred:
+            return None
+        system, targets, outcomes = System(data, penalty), data.model.targets, []
         for t in range(targets):
             if not (outcome := lsmr.prove(system, t, tol / 10, passes // targets)):
                 return None

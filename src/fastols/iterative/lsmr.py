@@ -56,6 +56,8 @@ def prove(system: System, target: int, error: float, passes: int) -> Outcome | N
     while goal > ATTAINABLE and data.passes < last:
         outcome = solve(system, target, goal, last - data.passes, outcome)
         goal = tol * system.norm(outcome.z) / outcome.first
+        if goal * outcome.first < 1e-140:  # the squares of such a gradient underflow
+            break
         if outcome.gradient <= goal:
             return outcome
         if outcome.stalled:

@@ -64,7 +64,7 @@ class System:
         self.size = float(np.sqrt(np.sum(varied * self.scale * self.scale)))  # |A|, less the ridge
         # The least share that a penalty has of its column. A pivot mixes the columns' penalties.
         shares = np.square(self.damping * self.scale)
-        self.floor = np.min(shares, where=self.live, initial=self.pivot is None)
+        self.floor = np.min(shares, where=self.live, initial=1) if self.pivot is None else 0.0
         # What puts a gradient in the units of columns of length 1, where it is always judged.
         self.units: Floats | float = 1.0
         if self.shortest:

@@ -140,7 +140,8 @@ class Scorer:
         for target, vector in enumerate(self.linear.subtracting[0]):
             rows, squares = squared(source, size - 1, vector / self.scale[target])
             table = Table.zeros(NO_KEY, size, products=True)
-            if not _core.gram(rows, None, bounds, table.tally, table.origin, table.sums, False):
+            moments = table.tally, table.origin, table.sums
+            if not _core.gram(rows, None, bounds, *moments, exact=False, centred=False):
                 return None
             scores.ssr[target] = table.sums[0, 0, 0] if batch.weights is None else squares.sum()
             # The targets' moments are not needed, so zeros fill their place.

@@ -31,7 +31,7 @@ from fastols.solve.normal import assemble, normal_equations
 from fastols.solve.ridge import check_penalties, is_path, path, penalised
 from fastols.solve.solution import Penalty
 from fastols.solve.stack import solve_stack
-from fastols.solve.swamping import check_weights
+from fastols.solve.swamping import refuse_swamped
 from fastols.state.groups import Groups, count_ungrouped
 from fastols.state.state import State
 
@@ -101,14 +101,15 @@ def solve_coded(
     standardize: bool,
 ) -> list[Fit]:
     """A fit for each penalty, given the pair that `codings` returns."""
-    normal, effects = normal_equations(state, source, LONE), None
-    if state.weighted:
-        check_weights(normal, state.base.tally[:1], state.model)
+    normal = whole = normal_equations(state, source, LONE)
+    effects, least = None, min(penalties)
     if state.model.absorbed:
         from fastols.solve.absorb import absorb  # SciPy's sparse solvers are slow to import
 
         normal, effects = absorb(state, source, normal)
     solutions = path(normal, coding, penalties, standardize, collinear)
+    ssr = solutions[penalties.index(least)].ssr
+    refuse_swamped(state, LONE, whole, Penalty(least, standardize), ssr[None])
     if effects:
         solutions = [effects.attach(solution) for solution in solutions]
     sample = sample_of(state, LONE)
@@ -131,9 +132,8 @@ def _solve_groups(
 ) -> GroupFits:
     groups, rows = Groups.of(state)
     normal = normal_equations(state, source, rows)
-    if state.weighted:
-        check_weights(normal, state.base.tally[rows], state.model)
     stack = solve_stack(penalised(normal, *penalty) if penalty.ridge else normal, threads)
+    refuse_swamped(state, rows, normal, penalty, stack.ssr)
     sample, ungrouped = sample_of(state, rows), count_ungrouped(state)
     fits = GroupFits(
         coding, groups, normal, stack, sample, ungrouped, penalty if penalty.ridge else None

@@ -57,6 +57,8 @@ def of_few_rows(normal: Normal, penalties: Floats, units: Floats) -> Inverses | 
     upper *= scale[:, None]
     negligible = 1e-4 * penalties.min() / size
     lower, order, rank, _ = lapack.dpstrf(upper.T, negligible, lower=True, overwrite_a=True)
+    if not rank:
+        return None
     root = np.tril(lower[:, :rank])[order.argsort()].T
     values, vectors = _spectrum(root)
     rest = scale**2 / penalties

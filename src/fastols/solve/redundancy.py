@@ -66,16 +66,21 @@ def probe(normal: Normal, dependence: Dependence) -> Floats:
     return vectors[..., :size]
 
 
-def shorten(residuals: Floats, dependence: Dependence) -> None:
-    """Move along the null space to the coefficients of least norm, leaving the intercept out."""
+def shorten(residuals: Floats, dependence: Dependence, scale: Floats | None = None) -> None:
+    """Move along the null space to the coefficients of least norm, leaving the intercept out.
+
+    The norm is of the coefficients times `scale`.
+    """
     null, size = dependence.null, dependence.null.shape[1]
     used = 1 + np.flatnonzero(dependence.involved[:, 1:].any(axis=0))
     sound = np.setdiff1d(used, dependence.column)
     directions = np.zeros((len(null), 2, residuals.shape[2]))
-    directions[:, 0, :size] = null
+    scale = np.ones(size) if scale is None else scale
+    directions[:, 0, :size] = null / scale[dependence.column, None]
+    null = directions[:, 0, :size] * scale
     # The second round removes what rounding left of the first, which mixed units make large.
     for _ in range(2):
-        beta = residuals[:, 0].T
+        beta = (residuals[:, 0, :size] * scale).T
         if len(null) <= len(sound):
             step = lstsq(null[:, used].T, beta[used], cond=0, check_finite=False)[0]
         elif len(sound):
@@ -83,7 +88,7 @@ def shorten(residuals: Floats, dependence: Dependence) -> None:
             # way to a vector with the same null part, which is small by the second round.
             span = np.zeros((size, len(sound)))
             span[sound, np.arange(len(sound))], span[dependence.column] = 1, -null[:, sound]
-            beta, pull = np.zeros_like(beta[:size]), null[:, used] @ beta[used]
+            beta, pull = np.zeros_like(beta), null[:, used] @ beta[used]
             beta[dependence.column] = pull
             fitted = span @ lstsq(span[used], beta[used], cond=0, check_finite=False)[0]
             step = pull - fitted[dependence.column]

@@ -15,10 +15,11 @@ from fastols.solve import direct, inverses, redundancy
 from fastols.solve.coding import Coding
 from fastols.solve.normal import Normal
 from fastols.solve.solution import Penalty, Solution
-from fastols.state.table import cell
+from fastols.state.table import cell, diagonal
 
 REACH = 1e10  # of one factorisation, as λ / λ₀: each step of refinement still gains five digits
 LARGEST = 1e100
+FAINTEST = 1e-100  # that starts a path; the inverse for a smaller one may overflow
 FEW_COLUMNS = 64  # which take no longer to factorise than fewer rows would
 
 
@@ -79,6 +80,7 @@ def _walk(
     left = sorted(set(penalties) - {0})
     while left:
         near = [penalty for penalty in left if penalty <= REACH * left[0]]
+        near = near[: 1 if left[0] < FAINTEST else None]
         solved = _residuals(normal, near, standardize)
         yield from zip(left, solved, strict=False)
         left = left[len(solved) :]
@@ -87,8 +89,8 @@ def _walk(
 def penalised(normal: Normal, penalty: float, standardize: bool) -> Normal:
     added = penalty * _units(normal, standardize)
     group, column = np.indices(added.shape).reshape(2, -1)
-    sums, diagonal = normal.sums.copy(), cell(normal.origin.shape[1], column, column)
-    moments.add_cells(sums, group, diagonal, np.outer(added, [1, 0]))
+    sums, cells = normal.sums.copy(), cell(normal.origin.shape[1], column, column)
+    moments.add_cells(sums, group, cells, np.outer(added, [1, 0]))
     # The penalty is exact, so the input's rounding no longer decides what is redundant.
     return replace(normal, sums=sums, norms=normal.norms / 64, coarse=0 * normal.coarse)
 
@@ -106,7 +108,7 @@ def _residuals(normal: Normal, penalties: list[float], standardize: bool) -> lis
     """Each target's residual as a combination of columns, for the first penalty or for all."""
     targets, units = normal.origin.shape[1] - normal.size, _units(normal, standardize)[0]
     each = np.repeat(penalties, targets)[:, None]
-    short = 2 * normal.rows < normal.size > FEW_COLUMNS
+    short = normal.size > max(FEW_COLUMNS, 2 * normal.rows)
     if short and (found := inverses.of_few_rows(normal, each, units)):
         return _follow(normal, found, each * units)
     first = penalised(normal, penalties[0], standardize)
@@ -114,7 +116,7 @@ def _residuals(normal: Normal, penalties: list[float], standardize: bool) -> lis
     least, each = least[:targets], each[targets:]
     if dependence is not None:
         # The penalty is lost in the columns' rounding. As it vanishes, ridge tends to least norm.
-        redundancy.shorten(least, dependence)
+        redundancy.shorten(least, dependence, np.sqrt(units))
     if dependence is not None or not len(each):
         return [least]
     found = inverses.beyond(curvature, each - penalties[0], units)
@@ -128,9 +130,10 @@ def _follow(normal: Normal, found: inverses.Inverses, added: Floats) -> list[Flo
     residuals = np.zeros((len(added), 2, m))
     residuals[:, 0, size:] = np.tile(np.eye(m - size), (count, 1))
     gradient = np.tile(linalg.quadratic(gram, residuals[: m - size], kept)[0], (count, 1))
-    before = np.inf
+    # Under a faint penalty, rounding would leak into an empty column and never show in the gain.
+    before, filled = np.inf, diagonal(normal.sums, m)[:, :size] != 0
     while True:
-        gain = linalg.descend(gram, residuals, found.times(gradient), gradient)
+        gain = linalg.descend(gram, residuals, found.times(gradient) * filled, gradient)
         if not 1e-28 < gain < before / 4:
             return list(residuals.reshape(count, m - size, 2, m))
         gradient = linalg.quadratic(gram, residuals, kept)[0] + added * residuals[:, 0, :size]

@@ -184,7 +184,8 @@ class _Selection:
         return Rows(blocks, self.batch.weights)
 
     def gram(self, table: Table, rows: Rows, index: Index | None, bounds: Index) -> bool:
-        return _core.gram(rows, index, bounds, table.tally, table.origin, table.sums, self.exact)
+        moments = table.tally, table.origin, table.sums
+        return _core.gram(rows, index, bounds, *moments, self.exact, self.batch.model.intercept)
 
 
 def _grid(codes: list[Codes], sizes: list[int]) -> tuple[Codes, Index]:
