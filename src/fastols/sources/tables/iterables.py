@@ -12,7 +12,7 @@ from fastols.batch import Place
 from fastols.parallel import Piece, Source
 from fastols.sources.tables.base import Chunk, NoChunks
 from fastols.sources.tables.frames import Frame, Stream, not_a_table, open_frame, spent
-from fastols.sources.tables.pile import Pile
+from fastols.sources.tables.pile import Pile, start_pile
 from fastols.sources.tables.reader import Reader, Request, ready
 
 
@@ -89,7 +89,8 @@ class Frames(Reader):
         So is the first, which only the first pass finds open: every pass must make the same cuts.
         """
         items, self._started = self._started or self._draw(), None
-        pile, rows = Pile(request), 0
+        pile: Pile | None = None
+        rows = 0
 
         def count(piece: Piece[Chunk]) -> Piece[Chunk]:
             nonlocal rows
@@ -97,22 +98,24 @@ class Frames(Reader):
             return piece
 
         for number, item in items:
-            if not (copy := pile.copy_plain(item) if rows else None):
-                frame = _open(number, item)
-                if isinstance(frame, Frame) and frame.is_empty():
+            if pile and pile.add(item):
+                continue
+            frame = _open(number, item)
+            if isinstance(frame, Frame) and frame.is_empty():
+                if pile:
                     pile.skip()
+                continue
+            if pile:
+                if pile.add(frame):
                     continue
-                copy = pile.copy(frame) if rows and isinstance(frame, Frame) else None
-            if pile.rows and not (copy and pile.suits(copy)):
-                yield [count(ready(pile.take(rows)))]
-            if copy:
-                pile.add(number, copy)
-            elif isinstance(frame, Stream):
+                yield [count(ready(pile.chunk(number, rows)))]
+            pile = start_pile(request, item, frame) if rows and isinstance(frame, Frame) else None
+            if isinstance(frame, Stream):
                 yield from (map(count, run) for run in frame.runs(request, rows))
-            else:
+            elif not pile:
                 yield list(map(count, frame.cut(request, rows, 0)))
-        if pile.rows:
-            yield [ready(pile.take(rows))]
+        if pile:
+            yield [ready(pile.chunk(number + 1, rows))]
 
 
 def _open(number: int, item: Any) -> Frame | Stream:

@@ -1,12 +1,16 @@
-"""One chunk from several small frames, as a chunk costs some Python however few its rows."""
+"""One chunk from several small frames, as a chunk costs some Python however few its rows.
 
-from collections.abc import Callable
-from typing import Any, TypeAlias
+`_Converted` takes any frames. The other piles are many times as fast, for frames in which no column
+needs looking for or converting.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from fastols.batch import Joined
+from fastols.batch import Array, Joined
 from fastols.sources.tables.base import Chunk
 from fastols.sources.tables.columns import from_numpy, is_text, unique_positions
 from fastols.sources.tables.frames import Frame, is_view, quiet_context
@@ -16,159 +20,218 @@ from fastols.sources.tables.reader import Request
 
 _SMALL = 2**11  # rows, which take about as long to copy as to treat as a chunk of their own
 _ROWS, _BYTES = 2**14, 2**24  # of a pile, whichever comes first
-_MATRIX_TYPES = (pa.float64(), pa.float32(), pa.int64(), pa.int32())
-
-# A frame's kind, which those that it joins must share; its rows; its bytes; and its columns, as a
-# batch, as the bytes of each, or as a matrix. That alone is not yet a copy, and its kind ends with
-# the position of each column asked for.
-Copy: TypeAlias = tuple[list[Any], int, int, Any]
+_TENSOR_TYPES = (pa.float64(), pa.float32(), pa.int64(), pa.int32())
 
 
-class Pile:
-    """Consecutive small frames of one kind. They are copies, as their source may refill them."""
+class Pile(ABC):
+    """Consecutive small frames like the first. They are copies, as their source may refill them."""
 
-    def __init__(self, request: Request) -> None:
-        self._request, self._names = request, request.names
-        self._parts: Any = []  # or a matrix with room for them all
+    def __init__(self, request: Request, first: Any) -> None:
+        self._request, self._names, self._type = request, request.names, type(first)
         self._starts: list[int] = []
-        self._kind: list[Any] = []
-        self.rows = self._bytes = self._number = 0
-        self._copiers: dict[type, Callable[[Any], Copy | None]] = {}
-        self._plain: pa.Schema | None = None  # the last that needed no conversion,
-        self._uniform: list[Any] | None = None  # and its kind as a matrix, if it has one type
-        self._header: Any = None  # the columns of the last pandas frame,
-        self._positions: list[int] | None = None  # and those to take, if its matrix served
-        self._quietly = quiet_context().run
+        self._rows = 0
+        self._most = min(_ROWS, _BYTES // (8 * len(self._names) + 1))  # at which it is full
 
-    def suits(self, copy: Copy) -> bool:
-        return self.rows < _ROWS and self._bytes < _BYTES and copy[0] == self._kind
+    @abstractmethod
+    def add(self, data: Any) -> bool:
+        """Add a frame, unless it is large, empty or unlike the others, or the pile is full."""
 
-    def add(self, number: int, copy: Copy) -> None:
-        self._kind, rows, size, columns = copy
-        if not (start := self.rows):
-            self._number, self._starts = number, []
-        if type(columns) is np.ndarray:
-            if not start:
-                room = min(_ROWS, _BYTES * rows // size) + _SMALL
-                self._parts = np.empty((room, columns.shape[1]), columns.dtype, "F")
-            self._parts[start : start + rows] = columns
-        else:
-            self._parts.append(columns)
-        self._starts.append(start)
-        self.rows += rows
-        self._bytes += size
+    @abstractmethod
+    def _columns(self) -> list[pa.Array]: ...
 
     def skip(self) -> None:
         """Count a frame that has no rows."""
-        if self.rows:
-            self._starts.append(self.rows)
+        self._starts.append(self._rows)
 
-    def take(self, start: int) -> Chunk:
-        """Empty the pile into a chunk, which has `start` rows before it."""
-        parts, rows = self._parts, self.rows
-        self._parts, self.rows, self._bytes = [], 0, 0
-        if isinstance(parts, np.ndarray):
-            arrays = [from_numpy(parts[:rows, j]) for j in self._kind[-1]]
-        elif isinstance(parts[0], pa.RecordBatch):
-            arrays = pa.concat_batches(parts).select(self._names).columns
-        else:
-            joined = map(b"".join, zip(*parts, strict=True))
-            arrays = list(map(from_numpy, map(np.frombuffer, joined, self._kind[1])))
-        place = Joined.chunks(self._number, self._starts, start)
-        return Chunk(dict(zip(self._names, arrays, strict=True)), rows, place)
+    def chunk(self, stop: int, start: int) -> Chunk:
+        """Of the frames up to number `stop`, which have `start` rows before them."""
+        place = Joined.chunks(stop - len(self._starts), self._starts, start)
+        return Chunk(dict(zip(self._names, self._columns(), strict=True)), self._rows, place)
 
-    def copy(self, frame: Frame) -> Copy | None:
-        """A copy of any frame, if it is small."""
-        if not (arrays := frame.arrays(self._request, _SMALL)):
-            return None
-        if any(len(a.dictionary) > _SMALL for a in arrays if isinstance(a, pa.DictionaryArray)):
-            return None
-        arrays = list(map(_detached, arrays))
-        batch = pa.concat_batches([pa.RecordBatch.from_arrays(arrays, self._names)])
-        orders = [a.dictionary for a in arrays if isinstance(a, pa.DictionaryArray)]
-        return ["arrow", batch.schema, orders], len(batch), batch.get_total_buffer_size(), batch
+    def _counted(self, rows: int) -> bool:
+        self._starts.append(self._rows)
+        self._rows += rows
+        return True
 
-    def copy_plain(self, data: Any) -> Copy | None:
-        """The same, many times sooner, where no column needs looking for or converting."""
-        if (copier := self._copiers.get(type(data))) is None:
-            copier = self._copiers[type(data)] = self._copier(data)
-        try:
-            return copier(data)
-        except KeyError:
-            return None
 
-    def _copier(self, data: Any) -> Callable[[Any], Copy | None]:
-        if type(data) is dict:
-            return lambda data: self._copy_arrays([data[name] for name in self._names])
-        if isinstance(data, pa.RecordBatch | pa.Table):
-            return self._copy_arrow
-        if is_a(data, "pandas", "DataFrame"):
-            return self._copy_pandas
-        return self._copy_polars if is_a(data, "polars", "DataFrame") else lambda _: None
+def start_pile(request: Request, data: Any, frame: Frame) -> Pile | None:
+    """A pile of one frame, if it is small. `frame` is `data` opened."""
+    kinds: list[type[Pile]] = []
+    if type(data) is dict:
+        kinds = [_Arrays]
+    elif isinstance(data, pa.RecordBatch | pa.Table):
+        kinds = [_Tensors, _Batches]
+    elif is_a(data, "pandas", "DataFrame"):
+        kinds = [_Pandas]
+    elif is_a(data, "polars", "DataFrame"):
+        kinds = [_Polars]
+    spelt_so = request.names and unique_positions(frame.names).keys() >= set(request.names)
+    for kind in kinds if spelt_so else ():
+        if (pile := kind(request, data)).add(data):
+            return pile
+    pile = _Converted(request, frame)
+    return pile if pile.add(frame) else None
 
-    def _copy_arrays(self, columns: list[Any]) -> Copy | None:
-        shape: tuple[int, ...] = getattr(columns[0], "shape", ()) if columns else ()
-        if len(shape) != 1 or not 0 < shape[0] <= _SMALL:
-            return None
+
+class _Arrays(Pile):
+    """Dicts of NumPy's numbers, as the bytes of each column."""
+
+    def __init__(self, request: Request, first: Any) -> None:
+        super().__init__(request, first)
+        self._parts: list[list[bytes]] = []
+        self._dtypes: list[np.dtype[Any]] = []
+
+    def add(self, data: Any) -> bool:
+        return type(data) is self._type and self._add_columns(list(map(data.get, self._names)))
+
+    def _add_columns(self, columns: list[Any]) -> bool:
+        shape: tuple[int, ...] = getattr(columns[0], "shape", ())
+        if len(shape) != 1 or not 0 < shape[0] <= _SMALL or self._rows >= self._most:
+            return False
         dtypes, parts = [], []
         for column in columns:
             if type(column) is not np.ndarray or column.shape != shape:
-                return None
+                return False
             dtypes.append(column.dtype)
             parts.append(column.tobytes())
-        kind = ["arrays", dtypes]
-        if kind != self._kind and any(dtype.kind not in "fiu" for dtype in dtypes):
-            return None
-        return kind, shape[0], 8 * shape[0] * len(parts), parts
+        if dtypes != self._dtypes and (self._rows or any(d.kind not in "fiu" for d in dtypes)):
+            return False
+        self._dtypes = dtypes
+        self._parts.append(parts)
+        return self._counted(shape[0])
 
-    def _copy_arrow(self, data: pa.RecordBatch | pa.Table) -> Copy | None:
-        if not (self._names and 0 < (rows := len(data)) <= _SMALL):
-            return None
-        used = data.select(self._names) if data.num_columns > len(self._names) else data
-        if self._plain is None or not data.schema.equals(self._plain):
-            first, *others = types = set(data.select(self._names).schema.types)
-            if not all(map(_is_plain, types)):
-                return None
-            self._plain, self._uniform = data.schema, None
-            if not others and first in _MATRIX_TYPES:
-                self._uniform = ["tensor", first, self._request.positions(used.schema.names, "")]
-        batches = used.to_batches() if isinstance(used, pa.Table) else [used]
-        if self._uniform and len(batches) == 1:  # one allocation takes half as long as several
-            try:
-                matrix = np.asarray(batches[0].to_tensor(row_major=False))
-                return self._uniform, rows, matrix.nbytes, matrix
-            except pa.ArrowTypeError:  # it has nulls, and so may the next
-                self._uniform = None
-        batch = pa.concat_batches(batches)
-        return ["arrow", self._plain], rows, batch.get_total_buffer_size(), batch
+    def _columns(self) -> list[pa.Array]:
+        joined = map(b"".join, zip(*self._parts, strict=True))
+        return list(map(from_numpy, map(np.frombuffer, joined, self._dtypes)))
 
-    def _copy_polars(self, data: Any) -> Copy | None:
-        if data.height > _SMALL or not set(self._names).issubset(data.columns):
-            return None
+
+class _Polars(_Arrays):
+    def add(self, data: Any) -> bool:
+        if type(data) is not self._type or data.height > _SMALL:
+            return False
+        if not set(self._names).issubset(data.columns):
+            return False
         columns = list(map(data.get_column, self._names))
-        if all(column.dtype.is_float() and not column.null_count() for column in columns):
-            return self._copy_arrays([column.to_numpy() for column in columns])
-        return None
+        plain = all(column.dtype.is_float() and not column.null_count() for column in columns)
+        return plain and self._add_columns([column.to_numpy() for column in columns])
 
-    def _copy_pandas(self, data: Any) -> Copy | None:
-        """Taking a column from pandas costs ten times what taking the whole of a matrix does."""
-        if not 0 < (rows := len(data)) <= _SMALL:
-            return None
+
+class _Matrices(Pile):
+    """Frames whose library gives them as one matrix sooner than it gives their columns."""
+
+    _positions: list[int]  # of the columns asked for
+    _matrix: Array
+
+    def _add_matrix(self, matrix: Array) -> bool:
+        if not (start := self._rows):
+            self._matrix = np.empty((self._most + _SMALL, matrix.shape[1]), matrix.dtype, "F")
+        elif start >= self._most or matrix.dtype != self._matrix.dtype:
+            return False
+        self._rows += len(matrix)
+        self._matrix[start : self._rows] = matrix
+        self._starts.append(start)
+        return True
+
+    def _columns(self) -> list[pa.Array]:
+        return [from_numpy(self._matrix[: self._rows, j]) for j in self._positions]
+
+
+class _Pandas(_Matrices):
+    def __init__(self, request: Request, first: Any) -> None:
+        super().__init__(request, first)
+        self._positions = request.positions(list(map(str, first.columns)), "")
+        self._narrow = len(first.columns) <= 4 * len(self._names)
         # The array behind an index of text compares four times as fast as the index.
-        header = values if hasattr(values := data.columns.values, "equals") else data.columns
-        if not header.equals(self._header):
-            self._header, self._positions = header, None
-            known = unique_positions(list(map(str, data.columns)))
-            if known.keys() >= set(self._names) and len(header) <= 4 * len(self._names):
-                self._positions = [known[name] for name in self._names]
-        if not self._positions:
-            return None
+        self._by_values = hasattr(first.columns.values, "equals")
+        self._header = first.columns.values if self._by_values else first.columns
+        self._quietly = quiet_context().run
+
+    def add(self, data: Any) -> bool:
+        if not (type(data) is self._type and self._narrow and 0 < len(data) <= _SMALL):
+            return False
+        if not self._header.equals(data.columns.values if self._by_values else data.columns):
+            return False
         if not is_view(matrix := self._quietly(data.to_numpy)):
             dtypes = set(data.dtypes.to_numpy()[self._positions])
             if matrix.dtype.kind not in "fiu" or dtypes != {matrix.dtype}:  # it converted them
-                self._positions = None
-                return None
-        return [matrix.dtype, matrix.shape[1], self._positions], rows, matrix.nbytes, matrix
+                return False
+        return self._add_matrix(matrix)
+
+
+class _Tensors(_Matrices):
+    """Arrow columns of one type and with no nulls."""
+
+    def __init__(self, request: Request, first: Any) -> None:
+        super().__init__(request, first)
+        used = _used(first, self._names).schema
+        self._positions = request.positions(used.names, "")
+        kind, *others = set(used.types)
+        self._schema = first.schema if kind in _TENSOR_TYPES and not others else None
+
+    def add(self, data: Any) -> bool:
+        if not (batches := _batches_like(data, self._schema, self._names)) or len(batches) > 1:
+            return False
+        try:
+            return self._add_matrix(np.asarray(batches[0].to_tensor(row_major=False)))
+        except pa.ArrowTypeError:  # it has nulls
+            return False
+
+
+class _Copies(Pile):
+    """Arrow batches of any types."""
+
+    def __init__(self, request: Request, first: Any) -> None:
+        super().__init__(request, first)
+        self._parts: list[pa.RecordBatch] = []
+        self._bytes = 0
+
+    def _add_batches(self, batches: list[pa.RecordBatch]) -> bool:
+        if not batches or self._rows >= self._most or self._bytes >= _BYTES:
+            return False
+        self._parts.append(copy := pa.concat_batches(batches))
+        self._bytes += copy.get_total_buffer_size()
+        return self._counted(len(copy))
+
+    def _columns(self) -> list[pa.Array]:
+        return list(pa.concat_batches(self._parts).select(self._names).columns)
+
+
+class _Batches(_Copies):
+    def __init__(self, request: Request, first: Any) -> None:
+        super().__init__(request, first)
+        plain = all(map(_is_plain, _used(first, self._names).schema.types))
+        self._schema = first.schema if plain else None
+
+    def add(self, data: Any) -> bool:
+        return self._add_batches(_batches_like(data, self._schema, self._names))
+
+
+class _Converted(_Copies):
+    _kind: object = None
+
+    def add(self, data: Any) -> bool:
+        if type(data) is not Frame or not (arrays := data.arrays(self._request, _SMALL)):
+            return False
+        if any(len(a.dictionary) > _SMALL for a in arrays if isinstance(a, pa.DictionaryArray)):
+            return False
+        batch = pa.RecordBatch.from_arrays(arrays := list(map(_detached, arrays)), self._names)
+        kind = batch.schema, [a.dictionary for a in arrays if isinstance(a, pa.DictionaryArray)]
+        self._kind = self._kind or kind
+        return kind == self._kind and self._add_batches([batch])
+
+
+def _used(data: pa.RecordBatch | pa.Table, names: list[str]) -> pa.RecordBatch | pa.Table:
+    return data.select(names) if data.num_columns > len(names) else data
+
+
+def _batches_like(data: Any, schema: pa.Schema | None, names: list[str]) -> list[pa.RecordBatch]:
+    """The named columns, in any order, of a small Arrow frame with that schema; or else nothing."""
+    if schema is None or not isinstance(data, (pa.RecordBatch, pa.Table)):
+        return []
+    if not (0 < len(data) <= _SMALL and data.schema.equals(schema)):
+        return []
+    used = _used(data, names)
+    return list(used.to_batches()) if isinstance(used, pa.Table) else [used]
 
 
 def _is_plain(kind: pa.DataType) -> bool:
