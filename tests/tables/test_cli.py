@@ -161,3 +161,13 @@ def test_a_plain_sum_imports_no_pandas(tmp_path):
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "pyarrow.csv" in imports
     assert not {"pandas", "formulaic"} & set(imports.split())
+
+
+@pytest.mark.parametrize("formula", ["log(price) ~ area + I(age**2) - 1", "price ~ area | age"])
+def test_a_simple_formula_waits_for_no_heavy_library(formula):
+    code = (
+        "import sys; from fastols.cli import main; main(sys.argv[1:]);"
+        "print([m for m in ('formulaic', 'pandas') if m in sys.modules])"
+    )
+    done = subprocess.run([*COMMAND[:1], "-c", code, "fit", formula, FLATS], capture_output=True)
+    assert done.stdout.splitlines()[-1] == b"[]"

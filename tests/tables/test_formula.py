@@ -360,7 +360,16 @@ def test_text_where_numbers_are_needed(formula):
 @pytest.mark.parametrize("ending", ["", " - 1", "+0"])
 @pytest.mark.parametrize(
     "right",
-    ["x", "z + x + z", " a_1+b\t+\nin_ ", ".", "x + C + I + np", "a*b + c:d + e - a", "1+x"],
+    [
+        "x",
+        "z + x + z",
+        " a_1+b\t+\nin_ ",
+        ".",
+        "x + C + I + np",
+        "a*b + c:d + e - a",
+        "1+x",
+        "np.log(x) + C(g):I(x**2 / -z)",
+    ],
 )
 def test_a_plain_formula_means_what_formulaic_makes_of_it(right, ending):
     plain, bracketed = syntax.read(f"y ~ {right}{ending}"), syntax.read(f"y ~ ({right}){ending}")

@@ -1,7 +1,7 @@
 """A formula's structure: `targets ~ terms | absorbed`.
 
 formulaic splits the text and expands the operators. It sees each part only as `v0`, `v1` and so on,
-and it is imported late: it brings in pandas, and neither a fitted model nor a plain sum needs it.
+and it is imported late: it brings in pandas, and neither a fitted model nor a simple sum needs it.
 """
 
 import re
@@ -20,8 +20,10 @@ MOST_TERMS = 100_000  # before duplicates go; far more than can be solved
 
 Item = Part | str  # or an operator, a bracket, a number or the dot
 
-_WORD = r"\s*(?:[A-Za-z_]\w*|[.01])\s*"
-_PLAIN = re.compile(rf"{_WORD}(?:[-+*:~|]{_WORD})*", re.ASCII)  # so it needs no tokenizer
+# A formula that needs no tokenizer: names and simple calls, with one sign between each two.
+_CALL = r"[A-Za-z_][\w.]*\([\w .,*/+-]+\)"
+_WORD = rf"\s*(?:{_CALL}|[A-Za-z_]\w*|[.01])\s*"
+_PLAIN = re.compile(rf"{_WORD}(?:[-+*:~|]{_WORD})*", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -167,8 +169,7 @@ def _tokens(text: str) -> list[Any]:
 
 def _items(formula: str) -> list[Item]:
     if _PLAIN.fullmatch(formula):
-        words = re.findall(r"\w+|\S", formula)
-        return [expression.plain(word) if word.isidentifier() else word for word in words]
+        return list(map(_plain_item, re.findall(rf"{_CALL}|\w+|\S", formula)))
     items: list[Item] = []
     for token in _tokens(formula):
         kind, text = token.kind.value, reveal(token.token)
@@ -183,6 +184,12 @@ def _items(formula: str) -> list[Item]:
         else:
             items.append(text)
     return items
+
+
+def _plain_item(word: str) -> Item:
+    if word.isidentifier():
+        return expression.plain(word)
+    return expression.parse(word) if word.endswith(")") else word
 
 
 def _check_sign(sign: str) -> None:
