@@ -285,3 +285,16 @@ def test_a_lattice_is_factorised(rng, monkeypatch):
     data = {"a": a, "b": a + np.tile([0, 1, 30, 31], 900), "x": rng.normal(size=len(a))}
     data["y"] = 2 * data["x"] + np.sqrt(a) + data["b"]
     assert digits(fastols.ols("y ~ x | a + b", data).params, [2]) > 11
+
+
+def test_a_singleton_of_a_third_factor_links_nothing(rng):
+    """Without the last row, `a` is nested in `b`, and the panel has a part for each `b`."""
+    a = np.arange(600) // 6
+    data = pd.DataFrame({"a": a, "b": a // 10, "c": a // 10 * 2 + np.arange(600) % 2})
+    data["x"], data["y"] = rng.normal(size=(2, 600))
+    more = pd.concat([data, data[:1].assign(b=1, c=99)])
+    fit, clean = (fastols.ols("y ~ x | a + b + c", rows, cluster="b") for rows in (more, data))
+    assert fit.n_singletons == 1
+    assert_agrees(fit, clean)
+    with pytest.warns(fastols.FastOLSWarning, match="NaN"):
+        assert np.isnan(fit.predict(data[:1].assign(b=1))).all()

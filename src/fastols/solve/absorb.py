@@ -25,7 +25,7 @@ from fastols.solve.coding import Coding
 from fastols.solve.levelsystem import SHARE, LevelSystem
 from fastols.solve.margins import sums_by
 from fastols.solve.normal import Normal
-from fastols.solve.singletons import Pairs, peel
+from fastols.solve.singletons import Pairs, peel, surviving
 from fastols.solve.solution import Effects
 from fastols.state.plan import key_of, plan
 from fastols.state.state import State
@@ -51,7 +51,7 @@ def absorb(
     counts, sums = zip(*(_level_sums(state, coding, normal, name) for name in names), strict=True)
     pairs = {(f, g): _pairs(state, f, g) for f, g in combinations(range(len(names)), 2)}
     tallies = [level[:, 0, [0, *range(coding.size, m)]] for level in sums]
-    left, alone = peel(counts, tallies, pairs)
+    left, alone, gone = peel(counts, tallies, pairs)
     if not left[0].any():
         raise DataError(f"every row is alone in its level of {listing(names, 'or')}")
 
@@ -65,16 +65,22 @@ def absorb(
         spread=np.maximum(diagonal(normal.sums, m), 0),
         norms=normal.norms + NEGLIGIBLE / linalg.ROUNDING * np.sqrt(normal.spread),
     )
+    links = {(f, g): surviving(pair, gone[f], gone[g]) for (f, g), pair in pairs.items()}
     levels, means, parts = [], [], []
     tss = within.spread[0, coding.size :].copy()
-    for f, part in enumerate(_components(sizes, pairs)):
+    for f, part in enumerate(_components(sizes, links)):
         labels, used = state.levels[names[f]].labels, np.flatnonzero(left[f])
         used = used[ascending(labels[used])]
         levels.append(Levels(names[f], labels[used]))
         means.append(rowwise.read(Rows([alpha[f]]), used))
         parts.append(part[used])
         tss += _explained(means[-1][coding.size :], tallies[f].take(used, axis=0))
-    nested = tuple((names[f], names[g]) for f, g in _nested(left, pairs))
+    nested = tuple(
+        (names[f], names[g])
+        for ends, (i, _) in links.items()
+        for f, g in (ends, ends[::-1])
+        if len(i) == len(levels[f])  # each level of f meets only one of g
+    )
     log_weight = 0.0 if state.model.frequency else float(np.log(alone).sum())
     return within, Effects(
         tuple(levels),
@@ -218,22 +224,13 @@ def _least_share(normal: Normal) -> float:
     return float(np.linalg.eigvalsh(gram / sizes / sizes[:, None], "U").min(initial=1))
 
 
-def _components(sizes: list[int], pairs: dict[tuple[int, int], Pairs]) -> list[Codes]:
+def _components(sizes: list[int], links: dict[tuple[int, int], tuple[Codes, Codes]]) -> list[Codes]:
     """For each level, its part of the graph of pairs. Effects compare only within a part."""
-    if not pairs:
+    if not links:
         return [np.zeros(sizes[0], np.int32)]
     starts = np.cumsum([0, *sizes])
     parts = np.arange(starts[-1], dtype=np.int32)
     for g in range(1, len(sizes)):
-        connect(parts, pairs[0, g].i, pairs[0, g].j, starts[g])
+        connect(parts, *links[0, g], starts[g])
     number_trees(parts)
     return np.split(parts, starts[1:-1])
-
-
-def _nested(left: list[Floats], pairs: dict[tuple[int, int], Pairs]) -> list[tuple[int, int]]:
-    """The factors (f, g) for which each level of f meets only one of g."""
-    result = []
-    for (f, g), pair in pairs.items():
-        alive = np.count_nonzero((left[f] > 0).take(pair.i) & (left[g] > 0).take(pair.j))
-        result += [(a, b) for a, b in ((f, g), (g, f)) if alive == np.count_nonzero(left[a])]
-    return result
