@@ -13,6 +13,7 @@ import fastols
 from fastols.formula.labels import Coder
 from fastols.kernel import isa
 from fastols.kernel.scatter import add_rows
+from fastols.state.table import Table
 
 
 def scattered(rng, n=60_000, levels=20_000):
@@ -311,3 +312,12 @@ def test_frames_may_be_refilled_in_both_passes(rng):
     )
     assert digits(fit.params, expected.params) > 11
     assert digits(fit.bse, expected.bse) > 8
+
+
+@pytest.mark.parametrize(("levels", "laid_out"), [(80_000, True), (250_000, False)])
+def test_a_table_lays_out_few_spare_levels_for_each_row(rng, levels, laid_out):
+    table = Table.zeros(np.empty((0, 1), np.int64), 2, products=False)
+    codes = rng.integers(levels, size=20_000)
+    rows = table.reserve_codes(codes)
+    np.testing.assert_array_equal(table.keys[rows, 0], codes)
+    assert len(table) == (codes.max() + 1 if laid_out else len(set(codes)))

@@ -10,7 +10,8 @@ from fastols.kernel.keys import KeyIndex
 from fastols.machine import require_memory
 
 NO_KEY = np.empty((1, 0), np.int64)
-SPARE_CELLS = 2**24  # the most that a table lays out for levels which may never have a row
+# The most that a table lays out for levels which may never have a row: for each row, and in all.
+SPARE_ROWS, SPARE_CELLS = 4, 5 * 2**20
 
 
 class Table:
@@ -102,11 +103,12 @@ class Table:
     def reserve_codes(self, codes: Array) -> Codes:
         """The same for one factor. Rows in the order of its levels spare looking those up."""
         count = int(codes.max()) + 1
-        cheap = count - len(self) <= len(codes) or count * self.sums.shape[2] <= SPARE_CELLS
+        spare = count - len(self) - len(codes)
+        cheap = spare <= min(SPARE_ROWS * len(codes), SPARE_CELLS // self.sums.shape[2])
         if not (cheap and self._indexed().counting):
             return self.reserve(codes[:, None])
         self.reserve(np.arange(len(self), count)[:, None])
-        return codes.astype(np.int32, copy=False)
+        return np.ascontiguousarray(codes, np.int32)
 
     def _indexed(self) -> KeyIndex:
         if self._index is None:
