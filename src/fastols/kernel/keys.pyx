@@ -176,7 +176,7 @@ cdef class KeyIndex:
         if count + BLOCK <= capacity:
             return
         while count + BLOCK > capacity:
-            capacity = max(4 * BLOCK, capacity * (4 if capacity < 2**18 else 2))
+            capacity = max(4 * BLOCK, capacity * (4 if capacity < 2**22 else 2))
         if capacity > INT32_MAX:
             raise MemoryError("more than 2**30 distinct keys")
         stored = np.empty((capacity, self.width), np.int64)
@@ -187,7 +187,7 @@ cdef class KeyIndex:
 
     cdef void rebuild(self, int64_t volume, box) except *:
         """Place every key anew: in a box of some volume, or else by its hash."""
-        cdef int64_t i, slot, size = volume + 1 if volume else 4 * max(self.rows.shape[0], 1)
+        cdef int64_t i, slot, size = volume + 1 if volume else 2 * max(self.rows.shape[0], 2)
         cdef int64_t[BLOCK] homes
         self.slots = np.zeros(size, np.int32)
         if volume:

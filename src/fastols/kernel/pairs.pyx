@@ -6,6 +6,7 @@ Pair k joins level i[k] of one factor with level j[k] of another.
 cimport cython
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy
 
 import numpy as np
 
@@ -128,23 +129,24 @@ cdef class Cross:
         cdef const int32_t* columns = &self.columns[0]
         cdef const double* data = &self.data[0]
         cdef int64_t k, c, start = self.starts[row], stop = self.starts[row + 1]
-        cdef double[STRIP] t
-        cdef double weight
+        cdef double[STRIP] t, sums
+        cdef double* cell
         for c in range(width):
             t[c] = total[c]
         for k in range(start, stop):
             prefetch(x + width * columns[k + AHEAD])
             prefetch(x + width * columns[k + AHEAD] + width - 1)
-            prefetch(out + width * columns[k + AHEAD])
-            prefetch(out + width * columns[k + AHEAD] + width - 1)
             for c in range(width):
                 t[c] -= data[k] * x[width * columns[k] + c]
         for c in range(width):
             total[c] = t[c] = t[c] * self.inverse[row]
         for k in range(start, stop):
-            weight = data[k]
+            prefetch(out + width * columns[k + AHEAD])
+            prefetch(out + width * columns[k + AHEAD] + width - 1)
+            cell = out + width * columns[k]
             for c in range(width):
-                out[width * columns[k] + c] += weight * t[c]
+                sums[c] = cell[c] + data[k] * t[c]
+            memcpy(cell, sums, 8 * width)  # in one piece, or the compiler adds one by one
 
 
 def measure(const double[:, :, ::1] sums, const double[::1] units):

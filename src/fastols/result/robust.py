@@ -6,6 +6,7 @@ weights. So both are states, with factors and groups handled as in the first pas
 the coordinates that make X'X the identity, where the sandwich does not square the condition number.
 """
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import NamedTuple
@@ -16,11 +17,13 @@ from fastols.batch import Array, Floats, Index
 from fastols.errors import DataError, OptionError, check_choice, counted, listing
 from fastols.given import Given
 from fastols.kernel import linalg, moments
+from fastols.machine import serial_blas
 from fastols.result.linear import Linear
 from fastols.result.scores import GROUP, Scorer, Scores, cluster_key, score_layouts
 from fastols.solve.coding import Coding
 from fastols.solve.margins import sums_by
 from fastols.solve.normal import assemble
+from fastols.solve.solution import SMALL
 from fastols.state.state import State
 from fastols.state.table import diagonal
 
@@ -81,7 +84,7 @@ def choose(cov_type: str | None, clusters: int, absorbed: bool, penalised: bool 
 
 def sandwich(fitted: Fitted, kind: str, given: Given) -> Covariance:
     linear, effects = fitted.linear, fitted.linear.effects
-    lone, model = linear.groups is None, linear.coding.model
+    lone, model, size = linear.groups is None, linear.coding.model, linear.coding.size
     clusters = given.clusters
     # Residuals of about unit size keep their squares in range, whatever the units.
     scale = np.exp2(np.frexp(np.sqrt(fitted.ssr.sum(axis=0) / (fitted.nobs.sum() or 1)))[1])
@@ -100,8 +103,9 @@ def sandwich(fitted: Fitted, kind: str, given: Given) -> Covariance:
         middle[sorted(scores.interpolated)] = np.nan
         return Covariance(kind, middle, df)
 
-    ways = [way for size in (1, 2) for way in combinations(range(len(clusters)), size)]
-    parts = [[_from_sums(fitted, scorer, s, way) for s in scores.states] for way in ways]
+    ways = [way for n in (1, 2) for way in combinations(range(len(clusters)), n)]
+    with serial_blas() if fitted.nobs.sum() > 10_000 and size <= SMALL else nullcontext():
+        parts = [[_from_sums(fitted, scorer, s, way) for s in scores.states] for way in ways]
     counts = np.stack([part[0][1] for part in parts], axis=1)
     fewest = counts[:, : len(clusters)].min(axis=1)
     if lone and fewest[0] < 2:

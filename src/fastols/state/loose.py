@@ -1,6 +1,5 @@
 """Rows that go straight into the total, because their keys have too few each to sum beforehand."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -12,8 +11,8 @@ from fastols.kernel.keys import translate
 from fastols.kernel.pack import Rows
 from fastols.kernel.scatter import add_rows
 from fastols.machine import default_threads
-from fastols.parallel import Piece, Source, stream
 from fastols.state.table import Table
+from fastols.together import together
 
 SHARE = 2**20  # cells added to, a millisecond or two of work, that repay starting a thread
 
@@ -40,13 +39,11 @@ class Loose:
             add_rows(table, self.rows, self.index, slots)
             return
 
-        def work(ranges: Iterable[range]) -> None:
-            for share in ranges:
-                mine = np.flatnonzero((slots >= share.start) & (slots < share.stop))
-                index = mine if self.index is None else self.index.take(mine)
-                add_rows(table, self.rows, index, slots.take(mine))
+        def add_share(start: int, stop: int) -> None:
+            mine = np.flatnonzero((slots >= start) & (slots < stop))
+            index = mine if self.index is None else self.index.take(mine)
+            add_rows(table, self.rows, index, slots.take(mine))
 
         sample = np.sort(slots[:: max(1, len(slots) // 1024)])
         cuts = [0, *sample[len(sample) * np.arange(1, shares) // shares].tolist(), len(table)]
-        pieces = [Piece[range](partial(list, [range(*ends)]), 0) for ends in pairwise(cuts)]
-        stream(Source(lambda: [pieces]), work, lambda _: None, shares)
+        together([partial(add_share, *ends) for ends in pairwise(cuts)], shares)
