@@ -48,13 +48,12 @@ cdef class Check(Scratch):
         A weak one has a pivot of at most floor * D. It is listed and left out. The count stops
         at most + 1. The columns before `first` are as the last factorisation left them.
         """
-        cdef int64_t m = self.m, side = tiles.fast_side, size = 2 * tile_cells(side)
+        cdef int64_t m = self.m, side = tiles.fast_side
         cdef int64_t start = first // side * side, stop, band, i, j, found = 0
         cdef double rest, diagonal
         cdef double* row
         while start < m:
             stop = min(start + <int>STRIP, m)
-            memset(self.sums, 0, 8 * size * self.across * (stop // side + 1))
             band = 0
             while band < stop:
                 memset(self.entry(band, start), 0, 8 * (stop - start) * self.pitch)
@@ -93,6 +92,8 @@ cdef class Check(Scratch):
         cdef double* tile = self.tile(i, j - start)
         cdef const char* ahead[2]
         cdef int64_t following = i + side
+        if not band:
+            memset(tile, 0, 8 * size * ((stop - j + side - 1) // side))
         while j < stop and i > band:
             ahead[0] = ahead[1] = <char*>self.entry(band, following)
             following = min(following + 1, i + 2 * side - 1)
