@@ -179,7 +179,9 @@ def test_heavy_rows_are_fitted_right_or_refused(ordinary, weight, heavy, kind):
     except fastols.CollinearityWarning:
         assert weight >= 1e28
     else:
-        assert_agrees(fit if keys is None else fit[0], solve(X, y, weights, intercept=intercept))
+        # Without an intercept a heavy row looks like a large offset, which is refused later.
+        answer = solve(X, y, weights, intercept=intercept)
+        assert_agrees(fit if keys is None else fit[0], answer, to=11 if intercept else 9.5)
 
 
 def test_a_narrow_kernel_of_weights_is_no_reason_to_refuse(rng):
