@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
@@ -41,7 +41,7 @@ class Writer:
         self._schema: pa.Schema | None = None
         self._writer: Any = None
         self._held: list[pa.RecordBatch] = []
-        self._rows = self._bytes = 0
+        self._rows = self._bytes = self._advised = 0
 
     def __enter__(self) -> Self:
         self._temporary = self._stack.enter_context(replacing(self._path))
@@ -92,11 +92,22 @@ class Writer:
                 held = [b if b.schema == self._schema else b.cast(self._schema) for b in held]
                 if held:
                     self._writer.write_table(pa.Table.from_batches(held))
+                    self._start_syncing()
         except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
             raise DataError(
                 f"cannot write {self._path}: {error}. A kept column needs one type throughout, "
                 "and one that the format can hold."
             ) from None
+
+    def _start_syncing(self) -> None:
+        """Have the disk take the new bytes meanwhile, or the final sync would wait for them all.
+
+        Given this advice, Linux starts to write those pages, and so keeps them in its cache.
+        """
+        if hasattr(os, "posix_fadvise"):
+            with suppress(OSError), self._temporary.open("rb") as file:
+                os.posix_fadvise(file.fileno(), self._advised, 0, os.POSIX_FADV_DONTNEED)
+                self._advised = file.seek(0, os.SEEK_END)
 
     def _open(self, schema: pa.Schema) -> Any:
         sink = self._stack.enter_context(pa.output_stream(self._temporary, self._codec))
