@@ -314,10 +314,26 @@ def test_frames_may_be_refilled_in_both_passes(rng):
     assert digits(fit.bse, expected.bse) > 8
 
 
-@pytest.mark.parametrize(("levels", "laid_out"), [(80_000, True), (250_000, False)])
-def test_a_table_lays_out_few_spare_levels_for_each_row(rng, levels, laid_out):
-    table = Table.zeros(np.empty((0, 1), np.int64), 2, products=False)
-    codes = rng.integers(levels, size=20_000)
-    rows = table.reserve_codes(codes)
-    np.testing.assert_array_equal(table.keys[rows, 0], codes)
-    assert len(table) == (codes.max() + 1 if laid_out else len(set(codes)))
+def test_a_table_lays_out_its_levels_once_enough_have_rows(rng):
+    table, lengths = Table.zeros(np.empty((0, 1), np.int64), 2, products=False), []
+    every = rng.integers(100_000, size=(4, 10_000))
+    for codes in every:
+        rows = table.reserve_codes(codes)
+        np.add.at(table.tally[:, 0], rows, 1)
+        np.add.at(table.sums[:, 0, 1], rows, codes)
+        lengths.append(len(table))
+    assert lengths[1] < 20_000 and lengths[3] == every.max() + 1
+    keys, tally, _, sums = table.arrays()
+    np.testing.assert_array_equal(tally[:, 0], np.bincount(every.ravel()))
+    np.testing.assert_array_equal(sums[:, 0, 1], keys[:, 0] * tally[:, 0])
+
+
+def test_groups_keep_their_moments_when_they_are_laid_out(rng):
+    data = scattered(rng, 120_000, levels=120_000)
+    acc = fastols.Accumulator("y ~ x", by="g", weights="w").update(parts(data, 6))
+    assert len(acc._state.base) > len(acc.keys())
+    with pytest.warns(fastols.FastOLSWarning):
+        fits = acc.solve()
+    key = data.g.mode()[0]
+    rows = data[data.g == key]
+    assert_agrees(fits[key], solve(rows.x.to_numpy(), rows.y, rows.w))

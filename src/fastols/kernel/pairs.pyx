@@ -5,7 +5,7 @@ Pair k joins level i[k] of one factor with level j[k] of another.
 
 cimport cython
 from libc.math cimport fabs
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
 
 import numpy as np
@@ -147,6 +147,20 @@ cdef class Cross:
             for c in range(width):
                 sums[c] = cell[c] + data[k] * t[c]
             memcpy(cell, sums, 8 * width)  # in one piece, or the compiler adds one by one
+
+
+def level_means(const double[:, :, ::1] sums, const uint8_t[::1] wanted):
+    """Each level's sums over its weight, and zeros for the ones and the columns not wanted."""
+    result = np.zeros((sums.shape[0], sums.shape[2]))
+    cdef double[:, ::1] out = result
+    cdef int64_t k, c
+    cdef double inverse
+    with nogil:
+        for k in range(sums.shape[0]):
+            inverse = 1 / sums[k, 0, 0] if sums[k, 0, 0] else 0
+            for c in range(1, sums.shape[2]):
+                out[k, c] = sums[k, 0, c] * inverse * wanted[c]
+    return result
 
 
 def measure(const double[:, :, ::1] sums, const double[::1] units):

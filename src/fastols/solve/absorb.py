@@ -18,7 +18,7 @@ from fastols.batch import Codes, Floats
 from fastols.errors import ConvergenceError, DataError, listing
 from fastols.kernel import linalg, moments, rowwise
 from fastols.kernel.pack import Rows
-from fastols.kernel.pairs import connect, measure, number_trees, subtract
+from fastols.kernel.pairs import connect, level_means, measure, number_trees, subtract
 from fastols.levels import Levels, ascending
 from fastols.machine import require_memory
 from fastols.solve.coding import Coding
@@ -142,9 +142,7 @@ def _project(
 ) -> list[Floats]:
     """Take the effects out of `normal` and of `rest`, which starts as B, and return α."""
     if not pairs:  # one factor needs only a division
-        weight = rest[0][:, 0, :1]
-        alpha = [rest[0][:, 0] / np.where(weight > 0, weight, 1)]
-        alpha[0][:, np.flatnonzero(normal.spread[0] == 0)] = alpha[0][:, 0] = 0
+        alpha = [level_means(rest[0], normal.spread[0] > 0)]
         _take_steps(normal, rest, pairs, alpha, threads)
         return alpha
     weights = [sums[:, 0, 0] for sums in rest]

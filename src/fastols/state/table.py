@@ -7,11 +7,12 @@ import numpy as np
 
 from fastols.batch import Array, Codes, Floats, Index
 from fastols.kernel.keys import KeyIndex
+from fastols.kernel.moments import Addition, commit
 from fastols.machine import require_memory
 
 NO_KEY = np.empty((1, 0), np.int64)
-# The most that a table lays out for levels which may never have a row: for each row, and in all.
-SPARE_ROWS, SPARE_CELLS = 4, 5 * 2**20
+# The most that a table lays out for levels which may never have a row: for each seen, and in all.
+SPARE_ROWS, SPARE_CELLS = 3, 5 * 2**20
 
 
 class Table:
@@ -101,14 +102,27 @@ class Table:
         return index.add(keys)
 
     def reserve_codes(self, codes: Array) -> Codes:
-        """The same for one factor. Rows in the order of its levels spare looking those up."""
-        count = int(codes.max()) + 1
-        spare = count - len(self) - len(codes)
-        cheap = spare <= min(SPARE_ROWS * len(codes), SPARE_CELLS // self.sums.shape[2])
-        if not (cheap and self._indexed().counting):
+        """The same for one factor. Rows in the order of its levels spare looking those up.
+
+        Some levels may never have a row, so they are laid out only once enough of them do.
+        """
+        count, seen = int(codes.max()) + 1, len(self) + len(codes)
+        if count - seen > min(SPARE_ROWS * seen, SPARE_CELLS // self.sums.shape[2]):
             return self.reserve(codes[:, None])
+        if not self._indexed().counting:
+            if 2 * len(self) > count or self.keys.max() >= 2 * count:  # not worth the copy
+                return self.reserve(codes[:, None])
+            self._lay_out(max(count, int(self.keys.max()) + 1))
         self.reserve(np.arange(len(self), count)[:, None])
         return np.ascontiguousarray(codes, np.int32)
+
+    def _lay_out(self, count: int) -> None:
+        """Move each key's row to its code."""
+        table = self.emptied(1)
+        table.reserve(np.arange(count)[:, None])
+        commit([Addition(table, self, self.keys[:, 0].astype(np.int32))])
+        for name in self.__slots__:
+            setattr(self, name, getattr(table, name))
 
     def _indexed(self) -> KeyIndex:
         if self._index is None:
