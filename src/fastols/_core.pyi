@@ -12,4 +12,5 @@ def gram(
     sums: Floats,
     exact: bool,
     centred: bool,
+    targets: int = 0,
 ) -> bool: ...

@@ -44,11 +44,13 @@ cdef double TINY = 1e-290  # the smallest sum of squares whose low word does not
 
 
 def gram(Rows rows, const int64_t[::1] index, const int64_t[::1] bounds, double[:, ::1] tally,
-         double[:, ::1] origin, double[:, :, ::1] sums, bint exact, bint centred):
+         double[:, ::1] origin, double[:, :, ::1] sums, bint exact, bint centred,
+         int64_t targets=0):
     """Write the moments of each run of rows, bounds[k] to bounds[k + 1] of `index`.
 
     The outputs start at zero and are laid out as in state/table.py. Returns False, with them
     unfinished, on a value that is not finite or too large, or a weight that is not positive.
+    The last columns may be `targets`, on which nothing will be regressed.
     """
     cdef int64_t k, count = origin.shape[0], longest = 0
     if origin.shape[1] != rows.width + 1 or bounds.shape[0] != count + 1:
@@ -56,7 +58,7 @@ def gram(Rows rows, const int64_t[::1] index, const int64_t[::1] bounds, double[
     for k in range(count):
         longest = max(longest, bounds[k + 1] - bounds[k])
     cdef Span span = span_of(rows, index)
-    cdef Pass run = Pass(rows, longest, exact, centred)
+    cdef Pass run = Pass(rows, longest, exact, centred, targets)
     cdef bint mixed = index is not None and 1 < count <= FEW_RUNS and longest >= run.shortest
     passes = []
     with nogil:
@@ -68,7 +70,7 @@ def gram(Rows rows, const int64_t[::1] index, const int64_t[::1] bounds, double[
             if mixed:
                 with gil:
                     passes.append(run)
-                    run = Pass(rows, longest, exact, centred)
+                    run = Pass(rows, longest, exact, centred, targets)
             else:
                 if run.fast:
                     run.sweep_fast(run.span.count, NULL)
@@ -121,7 +123,7 @@ cdef class Pass(Block):
     cdef char* unchecked
     cdef char* strayed
 
-    def __cinit__(self, Rows rows, int64_t longest, bint exact, bint centred):
+    def __cinit__(self, Rows rows, int64_t longest, bint exact, bint centred, int64_t targets):
         cdef int64_t m = self.m, i
         self.shortest = max(min(<int>SHORT_RUN, <int>SHORT_WORK // (m * m)), m + m // 2)
         if exact:
@@ -134,7 +136,7 @@ cdef class Pass(Block):
         self.zeros = self.doubles(m)
         self.unchecked, self.strayed = <char*>self.doubles(m), <char*>self.doubles(m)
         if longest >= self.shortest:
-            self.check, self.weak = Check(m), Deflation(m)
+            self.check, self.weak = Check(m, m - targets), Deflation(m)
 
     cdef int begin(self) except -1 nogil:
         """Choose the way from a prefix of the run."""

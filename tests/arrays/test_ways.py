@@ -55,6 +55,19 @@ def test_a_deflated_regressor_and_two_deflated_targets(rng):
         assert digits(fit.ssr[target], answer.ssr) >= 11
 
 
+@pytest.mark.parametrize("noise", [1.0, 1e-2, 1e-7])
+def test_targets_that_are_alike(rng, noise):
+    """They do not weaken each other, and a weak one is deflated on the regressors alone."""
+    X, y = weak(rng, noise=1)
+    Y = y[:, None] + 1e-9 * rng.normal(size=(ROWS, 6))
+    Y[:, 3] = X.sum(axis=1) + noise * rng.normal(size=ROWS)
+    fit = fastols.fit(X, Y)
+    for target, y in enumerate(Y.T):
+        answer = solve(X, y)
+        assert digits(fit.params[:, target], answer.params, floor=answer.bse) >= 11
+        assert digits(fit.ssr[target], answer.ssr) >= 11
+
+
 def test_a_deflated_column_that_is_redundant(rng):
     X = rng.integers(-99, 99, (ROWS, 12)).astype(float)
     X[:, 9] = X[:, 1] + 3 * X[:, 4] + 7

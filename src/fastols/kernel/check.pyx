@@ -2,7 +2,7 @@
 
 Rounding perturbs a Gram matrix G by a few eps times its diagonal D. If G - margin * D still has a
 Cholesky factor, that is a few eps / margin relative to G in every direction, and it stays so in
-any sum of such matrices.
+any sum of such matrices. No fit combines two targets, so each is judged with the regressors alone.
 
 The factorisation is left-looking, on the same tile as the pass. LAPACK would wake the BLAS
 threads, which then spin on the cores that the pass is using.
@@ -26,8 +26,9 @@ cdef enum:
 
 @cython.final
 cdef class Check(Scratch):
-    def __cinit__(self, int64_t m):
+    def __cinit__(self, int64_t m, int64_t size):
         cdef int64_t side = tiles.fast_side
+        self.size = size
         self.m, self.pitch = m, round_up(min(m, <int>BAND), 16) + 8
         self.upper = self.doubles((m // <int>BAND + 1) * m * self.pitch)
         self.inverse, self.rest = self.doubles(m), self.doubles(STRIP)
@@ -69,7 +70,7 @@ cdef class Check(Scratch):
                         if skip[i]:
                             continue
                         if rest > (margin + floor) * diagonal and diagonal > 1e-280:
-                            self.inverse[i] = 1 / sqrt(rest - margin * diagonal)
+                            self.inverse[i] = (i < self.size) / sqrt(rest - margin * diagonal)
                         elif found == most:
                             self.reached = i
                             return found + 1

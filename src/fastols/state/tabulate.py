@@ -184,8 +184,9 @@ class _Selection:
         return Rows(blocks, self.batch.weights)
 
     def gram(self, table: Table, rows: Rows, index: Index | None, bounds: Index) -> bool:
-        moments = table.tally, table.origin, table.sums
-        return _core.gram(rows, index, bounds, *moments, self.exact, self.batch.model.intercept)
+        moments, model = (table.tally, table.origin, table.sums), self.batch.model
+        targets = model.targets if rows.width == len(model.columns) and not self.derived else 0
+        return _core.gram(rows, index, bounds, *moments, self.exact, model.intercept, targets)
 
 
 def _grid(codes: list[Codes], sizes: list[int]) -> tuple[Codes, Index]:
