@@ -298,3 +298,13 @@ def test_a_singleton_of_a_third_factor_links_nothing(rng):
     assert_agrees(fit, clean)
     with pytest.warns(fastols.FastOLSWarning, match="NaN"):
         assert np.isnan(fit.predict(data[:1].assign(b=1))).all()
+
+
+def test_the_effects_of_a_weakly_connected_panel_keep_their_digits(rng):
+    row = np.arange(40_000)
+    hired = np.maximum.accumulate(row * ((row % 10 == 0) | (rng.random(len(row)) < 0.01)))
+    data = {"a": row // 10, "b": rng.integers(400, size=len(row))[hired]}
+    noise = np.tile([2**19, -(2**19)], len(row) // 2) * (hired[::2] == hired[1::2]).repeat(2)
+    effects = rng.integers(2**20, size=4000)[data["a"]] + rng.integers(2**20, size=400)[data["b"]]
+    fit = fastols.ols("y ~ 1 | a + b", data | {"y": effects + noise})
+    assert digits(fit.residuals(data | {"y": effects + noise})[noise != 0], noise[noise != 0]) > 12

@@ -18,7 +18,7 @@ from fastols.batch import Codes, Floats
 from fastols.errors import ConvergenceError, DataError, listing
 from fastols.kernel import linalg, moments, rowwise
 from fastols.kernel.pack import Rows
-from fastols.kernel.pairs import connect, level_means, measure, number_trees, subtract
+from fastols.kernel.pairs import STRIP, connect, level_means, measure, number_trees, subtract
 from fastols.levels import Levels, ascending
 from fastols.machine import require_memory
 from fastols.solve.coding import Coding
@@ -33,6 +33,7 @@ from fastols.state.table import diagonal
 from fastols.together import together
 
 ROUNDS = 8
+BRISK = 40  # iterations; more show a condition number past about 10
 NEGLIGIBLE = 1e-12  # of a column's norm: what absorbing may leave of one that it explains
 
 
@@ -150,8 +151,9 @@ def _project(
     lightest = min(pair.weights[:, 0].min() for pair in pairs.values()) if state.weighted else 1
     if state.weighted and len(rest) > 2:  # a light row may hide in three heavy pairs
         lightest = min(lightest, 1e-20 * weights[system.first].max())
+    strips = -(-normal.origin.shape[1] // STRIP)
     for attempt in range(ROUNDS + 1):
-        goals = _goals(normal, rest, lightest)
+        goals = _goals(normal, rest, lightest, weak=system.iterations > BRISK * strips)
         if np.isinf(goals).all():
             return alpha or [np.zeros_like(sums[:, 0]) for sums in rest]
         if attempt < ROUNDS:
@@ -164,19 +166,21 @@ def _project(
     )
 
 
-def _goals(normal: Normal, rest: list[Floats], lightest: float) -> Floats:
+def _goals(normal: Normal, rest: list[Floats], lightest: float, *, weak: bool) -> Floats:
     """For each column, what the norm of rest / √weight should fall to; infinity if it is done.
 
-    That norm shows the error of the effects, unless levels are weakly linked. The error of the
-    Gram matrix is the energy of `rest` as currents through the pairs, so at worst about that of
-    all of them through the lightest. No link hides from this test.
+    That norm shows the error of the effects. Where levels are known to be weakly linked it shows
+    too little, and must fall below the rounding of float64.
+
+    The error of the Gram matrix is the energy of `rest` as currents through the pairs, so at worst
+    about that of all of them through the lightest. No link hides from this test.
     """
     varying = normal.spread[0] > 0
     sizes, share = np.sqrt(np.where(varying, normal.spread[0], 1)), _least_share(normal)
     current, squares = sum(measure(sums, varying / sizes) for sums in rest)  # type: ignore[misc]
     norm = np.sqrt(squares)
     excess = np.maximum(
-        norm / np.sqrt(max(1e-24 * share, 1e-30)),
+        norm / np.sqrt(max(0 if weak else 1e-24 * share, 1e-34)),
         current / np.sqrt(lightest) / np.sqrt(max(1e-13 * share, NEGLIGIBLE**2 / 100)),
     )
     rounding = 1e-27 * normal.norms[0, 0] * np.maximum(normal.norms[0] / sizes, 1)  # of the state

@@ -57,6 +57,7 @@ class LevelSystem:
         shares = 2 ** int(np.log2(np.clip(count / max(SHARE, 24 * self.starts[-1]), 1, 16)))
         cuts = np.searchsorted(self.cross.starts, np.arange(shares) * count / shares).tolist()
         self.shares = list(pairwise([*cuts, len(self.weights)]))
+        self.iterations = 0  # so far, over all strips
         self.preconditioners = self._preconditioners()
         self.preconditioner, self.patience = next(self.preconditioners)
 
@@ -129,6 +130,7 @@ class LevelSystem:
         yield inverse(schur), ITERATIONS
 
     def _apply(self, vectors: Floats) -> Floats:
+        self.iterations += 1
         result: Floats = self.own @ vectors + self._sweep(vectors)
         return result
 
