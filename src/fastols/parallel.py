@@ -6,9 +6,9 @@ child.
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from queue import Empty, SimpleQueue
@@ -68,7 +68,11 @@ def stream(
     progress: bool | None = False,
 ) -> None:
     """Apply `work` to each piece's items, and hand the results to `consume` in order."""
-    pool: _Pool[T, U] | None = None
+
+    def do(piece: Piece[T]) -> tuple[U, int]:
+        return work(map(_checked, piece.load())), piece.rows
+
+    pool: _Pool[Piece[T], tuple[U, int]] | None = None
     bar = Progress(source.rows, progress)
     try:
         for run in source.runs():
@@ -80,12 +84,30 @@ def stream(
                     consume(work(piece.load()))
                     bar.advance(piece.rows)
             else:
-                pool = pool or _Pool(count, work, consume, bar)
-                pool.finish(run)
+                pool = pool or _Pool(count, do)
+                for result, rows in pool.map(run):
+                    consume(result)
+                    bar.advance(rows)
+                    del result  # which may be large, before waiting for the next
     finally:
         if pool:
             pool.close()
         bar.close()
+
+
+def ahead(work: Callable[[T], U], items: Iterable[T], threads: int | None) -> Iterator[U]:
+    """`map`, on threads unless there is a list of one, with a bounded number of items in hand."""
+    lone = isinstance(items, list) and len(items) < 2
+    if (count := 1 if lone else threads or default_threads()) == 1:
+        yield from map(work, items)
+        return
+    with closing(_Pool(count, work)) as pool:
+        yield from pool.map(items)
+
+
+def _checked(item: T) -> T:
+    checkpoint()
+    return item
 
 
 class _Task(Generic[U]):
@@ -94,9 +116,9 @@ class _Task(Generic[U]):
     result: U
     error: BaseException | None = None
 
-    def __init__(self, work: Callable[[], U], rows: int) -> None:
+    def __init__(self, work: Callable[[], U]) -> None:
         self.work: Callable[[], U] | None = work
-        self.rows, self.unfinished = rows, threading.Lock()
+        self.unfinished = threading.Lock()
         self.unfinished.acquire()
 
     @property
@@ -116,22 +138,16 @@ class _Task(Generic[U]):
 class _Pool(Generic[T, U]):
     """The calling thread is one of the workers: waking a thread costs as much as a small piece."""
 
-    def __init__(
-        self,
-        threads: int,
-        work: Callable[[Iterable[T]], U],
-        consume: Callable[[U], object],
-        bar: Progress,
-    ) -> None:
-        self.threads, self.work, self.consume, self.bar = threads, work, consume, bar
+    def __init__(self, threads: int, work: Callable[[T], U]) -> None:
+        self.threads, self.work = threads, work
         self.helpers: list[threading.Thread] = []
         self.stopped = False
         self.unclaimed: SimpleQueue[_Task[U] | None] = SimpleQueue()
         self.pending: deque[_Task[U]] = deque()
 
-    def finish(self, run: Iterable[Piece[T]]) -> None:
-        for piece in run:
-            self.pending.append(task := _Task(partial(self.do, piece), piece.rows))
+    def map(self, items: Iterable[T]) -> Iterator[U]:
+        for item in items:
+            self.pending.append(task := _Task(partial(self.work, item)))
             self.unclaimed.put(task)
             if len(self.helpers) + 1 < min(self.threads, len(self.pending)):
                 helper = threading.Thread(target=self.help, name="fastols", daemon=True)
@@ -139,37 +155,26 @@ class _Pool(Generic[T, U]):
                 self.helpers.append(helper)
             # Enough in flight that no thread waits, and few enough to bound the memory.
             while len(self.pending) > 2 * self.threads or (self.pending and self.pending[0].done):
-                self.advance()
+                yield self.oldest()
         while self.pending:
-            self.advance()
+            yield self.oldest()
 
-    def advance(self) -> None:
-        """Hand on the oldest result, or else do a piece, or else wait."""
+    def oldest(self) -> U:
+        """Its result. Until that is done, do other pieces, or else wait."""
         oldest = self.pending[0]
-        if not oldest.done:
-            with suppress(Empty):
-                if task := self.unclaimed.get_nowait():
-                    task.run(deferred=Exception)  # errors come in order, but Ctrl-C at once
-                    return
+        with suppress(Empty):
+            while not oldest.done and (task := self.unclaimed.get_nowait()):
+                task.run(deferred=Exception)  # errors come in order, but Ctrl-C at once
         with oldest.unfinished:
             self.pending.popleft()
         if oldest.error is not None:
             raise oldest.error
-        self.consume(oldest.result)
-        self.bar.advance(oldest.rows)
+        return oldest.result
 
     def help(self) -> None:
         _worker.pool = self
         while (task := self.unclaimed.get()) and not self.stopped:
             task.run(deferred=BaseException)
-
-    def do(self, piece: Piece[T]) -> U:
-        def items() -> Iterable[T]:
-            for item in piece.load():
-                checkpoint()
-                yield item
-
-        return self.work(items())
 
     def close(self) -> None:
         self.stopped = True

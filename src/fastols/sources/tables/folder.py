@@ -15,7 +15,7 @@ import pyarrow as pa
 from fastols.batch import Place, parts_of
 from fastols.errors import DataError
 from fastols.machine import default_threads
-from fastols.parallel import Piece, Source
+from fastols.parallel import Piece, Source, ahead
 from fastols.sources.tables.base import Chunk, DataFile
 from fastols.sources.tables.columns import fold, from_numpy, from_strings, without
 from fastols.sources.tables.files import File
@@ -27,7 +27,7 @@ from fastols.sources.tables.joining import (
     chunk_of,
     starting,
 )
-from fastols.sources.tables.reader import Reader, Request, ahead, bundles, ready
+from fastols.sources.tables.reader import Reader, Request, bundles, listed_if_lone, ready
 
 T = TypeVar("T")
 
@@ -164,7 +164,7 @@ class Folder(Reader):
             items: Iterable[Chunk | File] = files
             if small and request.names:
                 handfuls = bundles(((file, file.size) for file in files), HANDFUL_BYTES, HANDFUL)
-                items = chain.from_iterable(ahead(attempt, handfuls, self._threads))
+                items = chain.from_iterable(ahead(attempt, listed_if_lone(handfuls), self._threads))
             for item in items:
                 if isinstance(item, Chunk):
                     yield ready(starting(item, start))

@@ -1,9 +1,7 @@
 """What the readers share."""
 
 from abc import ABC, abstractmethod
-from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import chain, islice
 from typing import Self, TypeVar
@@ -11,14 +9,12 @@ from typing import Self, TypeVar
 import pyarrow as pa
 
 from fastols.batch import Place, parts_of
-from fastols.machine import default_threads
 from fastols.parallel import Piece, Source
 from fastols.sources.tables.base import Chunk, DataFile
 from fastols.sources.tables.columns import find, is_text, unique_positions
 from fastols.sources.tables.spelling import refuse_numbers
 
 T = TypeVar("T")
-U = TypeVar("U")
 
 
 class Request:
@@ -151,26 +147,6 @@ def listed_if_lone(items: Iterator[T]) -> Iterable[T]:
     """The same items; as a list if there is at most one, which is not worth starting threads."""
     first = list(islice(items, 2))
     return first if len(first) < 2 else chain(iter(first), items)
-
-
-def ahead(work: Callable[[T], U], items: Iterable[T], threads: int | None) -> Iterator[U]:
-    """`map`, on threads, with a bounded number of items in hand.
-
-    For input whose rows are not counted until it is decoded: a chunk's place needs those before it.
-    """
-    items = listed_if_lone(iter(items))
-    threads = 1 if isinstance(items, list) else threads or default_threads()
-    if threads == 1:
-        yield from map(work, items)
-        return
-    pending: deque[Future[U]] = deque()
-    with ThreadPoolExecutor(threads, "fastols-read") as pool:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > threads + 1:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
 
 
 def ready(chunk: Chunk) -> Piece[Chunk]:

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from fastols.batch import Joined, Place
 from fastols.errors import DataError
-from fastols.parallel import Piece, Source
+from fastols.parallel import Piece, Source, ahead
 from fastols.sources.tables.base import Chunk
 from fastols.sources.tables.columns import find
 from fastols.sources.tables.csv import cells
@@ -25,7 +25,7 @@ from fastols.sources.tables.csv.dialect import Options
 from fastols.sources.tables.files import File
 from fastols.sources.tables.folder import Folder
 from fastols.sources.tables.joining import HANDFUL, HANDFUL_BYTES, starting
-from fastols.sources.tables.reader import Request, ahead, bundles, join, ready
+from fastols.sources.tables.reader import Request, bundles, join, listed_if_lone, ready
 
 _Roles: TypeAlias = dict[str, tuple[cells.Converter, pa.DataType]]  # by the name asked for
 
@@ -148,7 +148,7 @@ class CsvTable(Folder):
         def pieces() -> Iterator[Piece[Chunk]]:
             start = 0
             sized = ((b, len(b.data)) for b in self._blocks(request))
-            handfuls = bundles(sized, HANDFUL_BYTES, HANDFUL)
+            handfuls = listed_if_lone(bundles(sized, HANDFUL_BYTES, HANDFUL))
             for chunk in chain.from_iterable(ahead(parse, handfuls, self._threads)):
                 if chunk.rows:
                     yield ready(starting(chunk, start))
