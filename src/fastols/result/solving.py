@@ -88,7 +88,7 @@ def solve(
             for value in penalties
         ]
     else:
-        results = solve_coded(state, *pair, collinear, penalties, standardize)
+        results = solve_coded(state, *pair, collinear, penalties, standardize, threads)
     return results if is_path(ridge) else results[0]
 
 
@@ -99,6 +99,7 @@ def solve_coded(
     collinear: str,
     penalties: Sequence[float],
     standardize: bool,
+    threads: int | None = 1,
 ) -> list[Fit]:
     """A fit for each penalty, given the pair that `codings` returns."""
     normal = whole = normal_equations(state, source, LONE)
@@ -106,7 +107,7 @@ def solve_coded(
     if state.model.absorbed:
         from fastols.solve.absorb import absorb  # SciPy's sparse solvers are slow to import
 
-        normal, effects = absorb(state, source, normal)
+        normal, effects = absorb(state, source, normal, threads)
     solutions = path(normal, coding, penalties, standardize, collinear)
     ssr = solutions[penalties.index(least)].ssr
     refuse_swamped(state, LONE, whole, Penalty(least, standardize), ssr[None])
