@@ -159,6 +159,16 @@ def combine(Rows rows, const double[:, :, :, ::1] vectors, const int64_t[::1] in
     return result
 
 
+def add_taken(double[:, ::1] out, double sign, const double[:, :] table, const int32_t[::1] key):
+    """out += sign * table[:, key], where a key of -1 counts as 0."""
+    cdef int64_t i, t, last = key.shape[0] - 1
+    with nogil:
+        for t in range(out.shape[0]):
+            for i in range(key.shape[0]):
+                prefetch(&table[t, key[min(i + 32, last)]])
+                out[t, i] += sign * table[t, max(key[i], 0)]
+
+
 def arrange(Rows rows, const int64_t[::1] index, const int32_t[::1] key=None, int64_t keys=0,
             int64_t first=0):
     """The rows in `index`, or all, as a row-major matrix whose first column holds the weights.

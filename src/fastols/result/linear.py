@@ -105,7 +105,7 @@ class Design:
                 part *= rowwise.read(Rows([self.batch.blocks[numeric - 1]]))
             add(result, part, out=result)
         for f, levels in enumerate(self.absorbed):
-            add(result, linear.fixed_effects[f].take(levels, axis=1), out=result)
+            rowwise.add_taken(result, -1 if residuals else 1, linear.fixed_effects[f], levels)
         for rows in self.unknown:
             result[:, rows] = np.nan
         return result
