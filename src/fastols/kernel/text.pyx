@@ -38,32 +38,36 @@ cdef class TextIndex:
 
     def add(self, texts):
         """The number of each text; new ones are added."""
-        return self.look_up(texts.tolist(), True)
+        return self.look_up(np.ascontiguousarray(texts, object), True)
 
     def find(self, texts):
         """The number of each text, or -1."""
-        return self.look_up(texts.tolist(), False)
+        return self.look_up(np.ascontiguousarray(texts, object), False)
 
-    cdef look_up(self, list texts, bint insert):
-        result = np.empty(len(texts), np.int32)
+    cdef look_up(self, texts, bint insert):
+        cdef int64_t count = len(texts)
+        cdef size_t address = texts.__array_interface__["data"][0]
+        cdef PyObject** asked = <PyObject**>address
+        result = np.empty(count, np.int32)
         cdef int32_t[::1] out = result
         cdef uint32_t[BLOCK] hashes
         cdef PyObject** known
         cdef int64_t i, n, slot, mask, start = 0
-        while start < len(texts):
+        while start < count:
             if insert and self.count + BLOCK > self.texts.shape[0]:
                 self.grow(self.texts.shape[0] * (4 if self.count < 2**18 else 2))
-            n, mask = min(<int64_t>BLOCK, len(texts) - start), self.slots.shape[0] - 1
+            n, mask = min(<int64_t>BLOCK, count - start), self.slots.shape[0] - 1
             known = <PyObject**>self.address
             for i in range(n):
-                hashes[i] = <uint32_t>hash(texts[start + i])
+                fetch(asked[min(start + i + BLOCK, count - 1)])
+                hashes[i] = <uint32_t>hash(<object>asked[start + i])
                 prefetch(&self.slots[hashes[i] & mask])
             for i in range(n):
                 prefetch(known + max(number(self.slots[hashes[i] & mask]), 0))
             for i in range(n):
-                prefetch(known[max(number(self.slots[hashes[i] & mask]), 0)])
+                fetch(known[max(number(self.slots[hashes[i] & mask]), 0)])
             for i in range(n):
-                text = texts[start + i]
+                text = <object>asked[start + i]
                 slot = self.probe(text, hashes[i])
                 if insert and not self.slots[slot]:
                     self.texts[self.count] = text
@@ -99,6 +103,12 @@ cdef class TextIndex:
                 slots[slot] = self.slots[i]
         self.texts = self.stored = stored
         self.slots, self.address = slots, address
+
+
+cdef inline void fetch(PyObject* text) noexcept nogil:
+    """A short text's characters follow its header, and so may lie in the next line."""
+    prefetch(text)
+    prefetch(<char*>text + 63)
 
 
 cdef inline int32_t number(uint64_t slot) noexcept nogil:
