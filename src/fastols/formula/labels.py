@@ -157,7 +157,7 @@ def _code_text(array: pa.Array) -> Coded:
     if kind_of(array.type) != "text":
         items = [None if item is None else _text(item, array.type) for item in items]
     texts, index = np.fromiter(items, object, len(items)), TextIndex()
-    if None not in items:
+    if not array.null_count:
         return Coded(index.add(texts), index.keys)
     index.add(texts[[item is not None for item in items]])
     return Coded(index.find(texts), index.keys)

@@ -9,7 +9,6 @@ double-double, so the error that remains is of second order in that of α.
 """
 
 from dataclasses import replace
-from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -21,6 +20,7 @@ from fastols.kernel.pack import Rows
 from fastols.kernel.pairs import STRIP, connect, level_means, measure, number_trees, subtract
 from fastols.levels import Levels, ascending
 from fastols.machine import require_memory
+from fastols.parallel import ahead
 from fastols.solve.coding import Coding
 from fastols.solve.levelsystem import SHARE, LevelSystem
 from fastols.solve.margins import sums_by
@@ -30,7 +30,6 @@ from fastols.solve.solution import Effects
 from fastols.state.plan import key_of, plan
 from fastols.state.state import State
 from fastols.state.table import diagonal
-from fastols.together import together
 
 ROUNDS = 8
 BRISK = 40  # iterations; more show a condition number past about 10
@@ -214,7 +213,7 @@ def _take_steps(
 
     row, column = np.triu_indices(m)
     cells = np.arange(len(row))
-    for change in together([partial(take, f) for f in range(len(rest))], threads):
+    for change in ahead(take, list(range(len(rest))), threads):
         moments.add_cells(normal.sums, 0 * cells, cells, -change[row, :, column])
 
 

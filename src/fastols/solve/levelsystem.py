@@ -13,9 +13,9 @@ from scipy.sparse.linalg import LinearOperator, cg
 from fastols.batch import Codes, Floats
 from fastols.kernel.pairs import STRIP, Cross
 from fastols.machine import require_memory, serial_blas
+from fastols.parallel import ahead
 from fastols.solve.singletons import Pairs
 from fastols.solve.support import envelope, inverse, support
-from fastols.together import together
 
 MARGIN = 1e-14  # on the diagonal: it makes the system definite, and refinement takes it out again
 ITERATIONS = 200  # a well connected panel needs a few dozen; past this, precondition better
@@ -135,5 +135,5 @@ class LevelSystem:
         return result
 
     def _sweep(self, x: Floats, *rest: Floats) -> Floats:
-        jobs = [partial(self.cross.sweep, *share, x, *rest) for share in self.shares]
-        return reduce(np.ndarray.__iadd__, together(jobs, self.threads))
+        parts = ahead(lambda share: self.cross.sweep(*share, x, *rest), self.shares, self.threads)
+        return reduce(np.ndarray.__iadd__, parts)

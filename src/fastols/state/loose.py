@@ -1,7 +1,6 @@
 """Rows that go straight into the total, because their keys have too few each to sum beforehand."""
 
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -11,8 +10,8 @@ from fastols.kernel.keys import translate
 from fastols.kernel.pack import Rows
 from fastols.kernel.scatter import add_rows
 from fastols.machine import default_threads
+from fastols.parallel import ahead
 from fastols.state.table import Table
-from fastols.together import together
 
 SHARE = 2**20  # cells added to, a millisecond or two of work, that repay starting a thread
 
@@ -46,4 +45,4 @@ class Loose:
 
         sample = np.sort(slots[:: max(1, len(slots) // 1024)])
         cuts = [0, *sample[len(sample) * np.arange(1, shares) // shares].tolist(), len(table)]
-        together([partial(add_share, *ends) for ends in pairwise(cuts)], shares)
+        list(ahead(lambda ends: add_share(*ends), pairwise(cuts), shares))
