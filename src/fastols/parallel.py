@@ -5,10 +5,11 @@ child.
 """
 
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from queue import Empty, SimpleQueue
@@ -76,10 +77,7 @@ def stream(
     bar = Progress(source.rows, progress)
     try:
         for run in source.runs():
-            # Starting threads takes longer than a lone small piece does.
-            lone = isinstance(run, list) and len(run) < 2
-            count = 1 if lone else threads or default_threads()
-            if count == 1:
+            if (count := _threads_for(run, threads)) == 1:
                 for piece in run:
                     consume(work(piece.load()))
                     bar.advance(piece.rows)
@@ -97,12 +95,21 @@ def stream(
 
 def ahead(work: Callable[[T], U], items: Iterable[T], threads: int | None) -> Iterator[U]:
     """`map`, on threads unless there is a list of one, with a bounded number of items in hand."""
-    lone = isinstance(items, list) and len(items) < 2
-    if (count := 1 if lone else threads or default_threads()) == 1:
+    if (count := _threads_for(items, threads)) == 1:
         yield from map(work, items)
         return
-    with closing(_Pool(count, work)) as pool:
+    pool = _Pool(count, work)
+    # A traceback may keep this generator until Python ends, when it is too late to join a thread.
+    close = weakref.finalize(pool, pool.close)
+    try:
         yield from pool.map(items)
+    finally:
+        close()
+
+
+def _threads_for(items: Iterable[object], threads: int | None) -> int:
+    """Starting threads takes longer than a lone small item does."""
+    return 1 if isinstance(items, list) and len(items) < 2 else threads or default_threads()
 
 
 def _checked(item: T) -> T:

@@ -117,3 +117,17 @@ def test_a_wide_solution_leaves_blas_as_it_was(ordinary):
         first, second = pool.map(fastols.fit, [X, X], [y, y])
     assert_agrees(first, second, to=14)
     assert threadpoolctl.threadpool_info() == before
+
+
+def test_an_abandoned_read_ahead_ends_its_threads_before_python_does(python):
+    script = """
+        import atexit, threading
+
+        atexit.register(lambda: print(threading.active_count()))  # so that it runs last
+        from fastols.parallel import ahead
+
+        abandoned = ahead(abs, range(100), 3)
+        for _ in range(10):
+            next(abandoned)
+    """
+    assert python(script).strip() == "1"

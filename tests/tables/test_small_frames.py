@@ -126,6 +126,13 @@ def test_pandas_columns_may_change_places_under_any_kind_of_index(dtype):
     exact.assert_agrees(fastols.ols("y ~ x + z", given), reference(frames))
 
 
+def test_pandas_frames_are_joined_across_changes_of_header():
+    frames = [pd.DataFrame(part | {f"u{i}": part["x"]}) for i, part in enumerate(parts())]
+    frames[::2] = [frame[frame.columns[::-1]] for frame in frames[::2]]
+    assert len(list(chunks(frames))) == 2
+    exact.assert_agrees(fastols.ols("y ~ x + z", frames), reference(frames))
+
+
 def test_columns_of_unequal_length_are_refused():
     frames = parts()
     frames[5]["x"], frames[6]["x"] = np.ones(ROWS - 1), np.ones(ROWS + 1)

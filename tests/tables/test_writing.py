@@ -1,5 +1,7 @@
 """Writing tables, and replacing files."""
 
+import sys
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -85,3 +87,18 @@ def test_replacing_keeps_the_mode_and_follows_a_link(tmp_path):
         assert target.read_text() == ""
     assert link.is_symlink()
     assert (target.read_text(), target.stat().st_mode & 0o777) == ("new", 0o600)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file sizes")
+@pytest.mark.parametrize("name", NAMES)
+def test_a_write_that_fails_on_closing_names_the_file(tmp_path, rng, name):
+    import resource
+
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, before[1]))
+    try:
+        with pytest.raises(FileError, match=name), Writer(tmp_path / name) as writer:
+            writer.write({"x": rng.normal(size=500)})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert not list(tmp_path.iterdir())

@@ -61,7 +61,8 @@ class Syntax:
 def check(formula: str) -> None:
     """Raise FormulaError for whatever can be seen to be wrong without the data."""
     syntax = read(formula)
-    expand(syntax.right, (expression.plain("."), expression.plain("..")) * syntax.has_dot)
+    stand_ins = (expression.plain("."), expression.plain("..")) if syntax.has_dot else ()
+    expand(syntax.right, stand_ins)
 
 
 @lru_cache(maxsize=16)

@@ -20,7 +20,7 @@ from fastols.state.table import Table, cell
 _Side: TypeAlias = Dummies | None  # of a product; None is every plain numeric column
 
 
-@dataclass(slots=True)
+@dataclass  # without slots, so that a pickle which lacks a field gets its default
 class Normal:
     """Gram matrices of [1, regressors, targets] - origin, stacked along a first axis."""
 

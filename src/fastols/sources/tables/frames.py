@@ -58,7 +58,10 @@ def _pandas_frame(data: Any, source: str) -> "Frame":
 
 @np.errstate(invalid="ignore")
 def quiet_context() -> Context:
-    """In which to ask pandas for a matrix: it may cast an unused categorical's NaN to integers."""
+    """In which to ask pandas for a matrix: it may cast an unused categorical's NaN to integers.
+
+    NumPy keeps its error state in a context variable, which is slower to set than to enter.
+    """
     return copy_context()
 
 

@@ -106,7 +106,7 @@ class Frames(Reader):
                     pile.skip()
                 continue
             if pile:
-                if pile.add(frame):
+                if pile.add(frame):  # a pile that converts takes its frames opened
                     continue
                 yield [count(ready(pile.chunk(number, rows)))]
             pile = start_pile(request, item, frame) if rows and isinstance(frame, Frame) else None

@@ -127,10 +127,8 @@ class _Matrices(Pile):
             self._matrix = np.empty((self._most + _SMALL, matrix.shape[1]), matrix.dtype, "F")
         elif start >= self._most or matrix.dtype != self._matrix.dtype:
             return False
-        self._rows += len(matrix)
-        self._matrix[start : self._rows] = matrix
-        self._starts.append(start)
-        return True
+        self._matrix[start : start + len(matrix)] = matrix
+        return self._counted(len(matrix))
 
     def _columns(self) -> list[pa.Array]:
         return [from_numpy(self._matrix[: self._rows, j]) for j in self._positions]
@@ -139,23 +137,34 @@ class _Matrices(Pile):
 class _Pandas(_Matrices):
     def __init__(self, request: Request, first: Any) -> None:
         super().__init__(request, first)
-        self._positions = request.positions(list(map(str, first.columns)), "")
-        self._narrow = len(first.columns) <= 4 * len(self._names)
-        # The array behind an index of text compares four times as fast as the index.
-        self._by_values = hasattr(first.columns.values, "equals")
-        self._header = first.columns.values if self._by_values else first.columns
+        known = unique_positions(list(map(str, first.columns)))
+        self._kept = sorted(self._names, key=known.__getitem__)  # the matrix's columns
+        self._positions = request.positions(self._kept, "")
         self._quietly = quiet_context().run
+        self._learn(first.columns)
+
+    def _learn(self, header: Any) -> None:
+        """Find the columns to take, which are none if they need looking for or are too few."""
+        # The array behind an index of text compares four times as fast as the index.
+        self._by_values = hasattr(header.values, "equals")
+        self._header = header.values if self._by_values else header
+        known = unique_positions(names := list(map(str, header.tolist())))
+        serves = known.keys() >= set(self._kept) and len(names) <= 4 * len(self._kept)
+        self._taken = [known[name] for name in self._kept] if serves else []
+        self._whole = names == self._kept
 
     def add(self, data: Any) -> bool:
-        if not (type(data) is self._type and self._narrow and 0 < len(data) <= _SMALL):
+        if not (type(data) is self._type and 0 < len(data) <= _SMALL):
             return False
         if not self._header.equals(data.columns.values if self._by_values else data.columns):
+            self._learn(data.columns)
+        if not self._taken:
             return False
         if not is_view(matrix := self._quietly(data.to_numpy)):
-            dtypes = set(data.dtypes.to_numpy()[self._positions])
+            dtypes = set(data.dtypes.to_numpy()[self._taken])
             if matrix.dtype.kind not in "fiu" or dtypes != {matrix.dtype}:  # it converted them
                 return False
-        return self._add_matrix(matrix)
+        return self._add_matrix(matrix if self._whole else matrix.T.take(self._taken, 0).T)
 
 
 class _Tensors(_Matrices):

@@ -110,7 +110,8 @@ class Writer:
                 self._advised = file.seek(0, os.SEEK_END)
 
     def _open(self, schema: pa.Schema) -> Any:
-        sink = self._stack.enter_context(pa.output_stream(self._temporary, self._codec))
+        sink = pa.output_stream(self._temporary, self._codec)
+        self._stack.callback(writing(self._path)(sink.close))  # a compressor writes as it closes
         if self._parquet:
             import pyarrow.parquet as pq
 
