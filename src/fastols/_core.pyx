@@ -6,8 +6,8 @@ that proves good enough:
 fast      Shift each column to near its mean and multiply in float64. kernel/check.pyx judges the
           result.
 deflated  As fast, but a few weak columns (a target with R² near 1, a redundant regressor) are
-          first replaced by their residuals on the others, in double-double if those are
-          very small. Adding the fitted part back afterwards is exact.
+          first replaced by their residuals on the others, computed in double-double. Adding the
+          fitted part back afterwards is exact.
 exact     Error-free products, about a shift that subtracts without rounding. Only a row of
           overwhelming weight overrules that.
 
@@ -227,10 +227,9 @@ cdef class Pass(Block):
         """Go on to row `stop` of the run, fetching `following` or else the run's next rows."""
         cdef double* roots = NULL
         cdef int64_t start = self.done, taken
-        cdef bint precise = self.weak.count and not self.weak.mild
         cdef Span part
         if self.rows.weighted:
-            roots = self.spare if precise else self.block
+            roots = self.spare if self.weak.count else self.block
         while self.done < min(stop, self.span.count) and self.clean:
             if not self.weak.count:
                 taken = self.multiply_in_place(part_of(self.span, self.done, stop - self.done))
@@ -241,7 +240,7 @@ cdef class Pass(Block):
             if roots:
                 self.pack_weights(part, roots)
                 tiles.root(roots, part.count)
-            if precise:
+            if self.weak.count:
                 tiles.copy(self.ones, False, part.count, 0, NULL, self.block)
                 self.rows.pack(part, self.zeros, NULL, self.column(1), self.pitch)
                 self.weak.apply(self, part.count, roots)
@@ -249,7 +248,6 @@ cdef class Pass(Block):
                 if not roots and (self.done == start or part.count < self.fast_rows):
                     tiles.copy(self.ones, False, part.count, 0, NULL, self.block)
                 self.rows.pack(part, self.shift + 1, roots, self.column(1), self.pitch)
-                self.weak.subtract(self, part.count)
             self.done += part.count
             self.multiply(part.count, False, following[0] if following else
                           part_of(self.span, self.done + self.lead, self.fast_rows))
@@ -257,7 +255,7 @@ cdef class Pass(Block):
 
     cdef int passes(self, double margin, int64_t factored) except -1 nogil:
         self.collect()
-        if not (self.clean and self.weak.holds(self)):
+        if not self.clean:
             return False
         memcpy(self.unchecked, self.constant, self.m)
         self.weak.excuse(self, self.unchecked)

@@ -240,7 +240,15 @@ def test_short_runs_that_are_wide_enough_for_the_fast_way(rng, shape):
     assert_agrees(fastols.fit(X, y), by_the_exact_way(X, y))
 
 
-def test_a_residual_that_is_mild_only_in_the_prefix(rng):
+def test_rounding_that_follows_the_rows_leaves_null_coefficients_alone():
+    rng = np.random.default_rng(2)
+    X, noise = rng.integers(0, 2, (40_000, 9)).astype(float), 8e-4 * rng.normal(size=40_000)
+    y = X[:, 1] + noise / 10
+    y[:1250] += 1.6e-3 + noise[:1250]
+    assert_agrees(fastols.fit(X, y), solve(X, y), to=13)
+
+
+def test_a_residual_that_is_large_only_in_the_prefix(rng):
     X = rng.normal(size=(80_000, 11))
     y = X @ np.linspace(1, 2, 11)
     y[:2560] += 0.025 * rng.normal(size=2560)

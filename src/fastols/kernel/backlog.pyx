@@ -43,8 +43,7 @@ cdef class Backlog:
         cdef int64_t rows = len(chunk[0]), width = sum([array.size for array in chunk]) // rows
         self.room = min(max(<int>ROWS, <int>LEAST_CELLS // width), <int>MOST_CELLS // width,
                         MOST_CHUNKS * rows)
-        # The fast way needs more rows than columns, and two threads twice as many.
-        self.room = max(self.room, (4 if width < 4096 else 2) * width)
+        self.room = max(self.room, 2 * width)  # the fast way needs more rows than columns
         return self if 4 * rows <= self.room else None
 
     def add(self, chunk):

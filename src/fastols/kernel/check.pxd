@@ -7,7 +7,7 @@ from fastols.kernel.scratch cimport Scratch
 @cython.final
 cdef class Check(Scratch):
     cdef int64_t m, pitch
-    cdef int64_t size  # the ones and the regressors
+    cdef int64_t regressors  # with the ones
     cdef int64_t reached  # the column at which the last factorisation stopped
     cdef double* upper
     cdef double* inverse

@@ -26,9 +26,9 @@ cdef enum:
 
 @cython.final
 cdef class Check(Scratch):
-    def __cinit__(self, int64_t m, int64_t size):
+    def __cinit__(self, int64_t m, int64_t regressors):
         cdef int64_t side = tiles.fast_side
-        self.size = size
+        self.regressors = regressors
         self.m, self.pitch = m, round_up(min(m, <int>BAND), 16) + 8
         self.upper = self.doubles((m // <int>BAND + 1) * m * self.pitch)
         self.inverse, self.rest = self.doubles(m), self.doubles(STRIP)
@@ -70,7 +70,8 @@ cdef class Check(Scratch):
                         if skip[i]:
                             continue
                         if rest > (margin + floor) * diagonal and diagonal > 1e-280:
-                            self.inverse[i] = (i < self.size) / sqrt(rest - margin * diagonal)
+                            if i < self.regressors:  # a target explains no later one
+                                self.inverse[i] = 1 / sqrt(rest - margin * diagonal)
                         elif found == most:
                             self.reached = i
                             return found + 1

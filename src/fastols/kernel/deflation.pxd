@@ -8,7 +8,6 @@ from fastols.kernel.scratch cimport Scratch
 cdef class Deflation(Scratch):
     cdef int64_t m, count, most
     cdef int64_t* columns
-    cdef bint mild  # whether float64 will do for their residuals
     # For each of those: m coefficients, its residual in 2m, and the prefix's sum of squares
     cdef double* coefficients
     cdef double* residuals
@@ -18,11 +17,6 @@ cdef class Deflation(Scratch):
 
     cdef int choose(self, Block block, Check check, double margin, int64_t first) except -1 nogil
     cdef bint describe(self, Block block, Check check, int64_t k) noexcept nogil
-    cdef double predict(self, Block block, int64_t k) noexcept nogil
-    cdef bint is_mild(self, Block block, int64_t k, double square) noexcept nogil
-    cdef bint holds(self, Block block) noexcept nogil
-    cdef void unshift(self, Block block, int64_t k) noexcept nogil
-    cdef void subtract(self, Block block, int64_t n) noexcept nogil
     cdef void apply(self, Block block, int64_t n, const double* roots) noexcept nogil
     cdef void excuse(self, Block block, char* unchecked) noexcept nogil
     cdef void undo(self, Block block) noexcept nogil

@@ -1,19 +1,13 @@
 """Replacing a few weak columns by their residuals on the others, so that float64 is enough.
 
 Any coefficients will do, since the same ones are added back to the Gram matrix, exactly.
-
-A residual that is not very small is found in float64, from the shifted columns. That rounds each
-row by a few eps of the sum's terms, which `holds` keeps within what the check allows the products.
 """
-
-from libc.math cimport fabs, sqrt
 
 from fastols.kernel.dd cimport add, add_to, at, dd, times
 from fastols.kernel.isa cimport tiles
 from fastols.kernel.linalg cimport gram_times
 
 cdef double WEAK = 0.02  # a column is deflated if the others explain all but this share of it
-cdef double MILD = 4e-4  # the least norm of a residual in float64, beside the sum of its terms'
 cdef double NEGLIGIBLE = 1e-17  # of a column's square: rounding so small a part is below 1e-32
 
 
@@ -34,15 +28,14 @@ cdef class Deflation(Scratch):
         for k in range(count):
             if not self.describe(block, check, k):
                 return False
-        self.count, self.mild = count, True
-        for k in range(count):
-            self.mild = self.mild and self.is_mild(block, k, self.predict(block, k) / 10)
-        for k in range(0 if self.mild else count):
-            self.unshift(block, k)
+        self.count = count
         return True
 
     cdef bint describe(self, Block block, Check check, int64_t k) noexcept nogil:
-        """Regress weak column k on the others, and write its residual in terms of them."""
+        """Regress weak column k on the others, and write its residual in terms of raw columns.
+
+        Shifted ones would not do, because the shift rounds by as much as a residual may be.
+        """
         cdef int64_t j, m = self.m, column = self.columns[k]
         cdef double* c = self.coefficients + k * m
         cdef double* residual = self.residuals + 2 * k * m
@@ -50,51 +43,11 @@ cdef class Deflation(Scratch):
         if column == 0 or self.squares[k] < 1e-200:
             return False
         check.regress(column, c)
-        for j in range(m):
-            residual[j], residual[m + j] = (j == column) - c[j], 0
+        cdef dd offset = add(dd(-block.shift[column], 0), dd(-c[0], 0))
+        for j in range(1, column):
+            residual[j], offset = -c[j], add(offset, times(dd(c[j], 0), dd(block.shift[j], 0)))
+        residual[0], residual[m], residual[column] = offset.hi, offset.lo, 1
         return True
-
-    cdef double predict(self, Block block, int64_t k) noexcept nogil:
-        """Residual k's sum of squares, from a Gram matrix that is not yet deflated."""
-        cdef int64_t j, m = self.m
-        cdef const double* residual = self.residuals + 2 * k * m
-        cdef double square = 0
-        gram_times(m, 0, block.hi, block.lo, residual, self.zeros, self.product, self.product + m)
-        for j in range(m):
-            square += residual[j] * self.product[j]
-        return square
-
-    cdef bint is_mild(self, Block block, int64_t k, double square) noexcept nogil:
-        cdef int64_t j, m = self.m
-        cdef double terms = 0
-        for j in range(self.columns[k]):
-            terms += fabs(self.coefficients[k * m + j]) * sqrt(block.hi[at(m, j, j)])
-        return square > (MILD * terms) ** 2
-
-    cdef bint holds(self, Block block) noexcept nogil:
-        """Whether the residuals came out large enough for the way in which they were found."""
-        cdef int64_t k
-        for k in range(self.count if self.mild else 0):
-            if not self.is_mild(block, k, block.hi[at(self.m, self.columns[k], self.columns[k])]):
-                return False
-        return True
-
-    cdef void unshift(self, Block block, int64_t k) noexcept nogil:
-        """Write residual k in raw columns, since the shift rounds by as much as it may be."""
-        cdef int64_t j, m = self.m
-        cdef double* residual = self.residuals + 2 * k * m
-        cdef dd offset = dd(residual[0], 0)
-        for j in range(1, self.columns[k] + 1):
-            offset = add(offset, times(dd(-residual[j], 0), dd(block.shift[j], 0)))
-        residual[0], residual[m] = offset.hi, offset.lo
-
-    cdef void subtract(self, Block block, int64_t n) noexcept nogil:
-        """Put mild residuals in place of the weak columns of a shifted block."""
-        cdef int64_t j, k
-        for k in range(self.count):
-            j = self.columns[k]
-            tiles.combine(block.block, block.pitch, n, j + 1, self.residuals + 2 * k * self.m, NULL,
-                          NULL, block.block + j * block.pitch)
 
     cdef void apply(self, Block block, int64_t n, const double* roots) noexcept nogil:
         """Turn a raw block into a shifted one, with residuals in place of the weak columns."""

@@ -98,11 +98,9 @@ INLINE void combine_as(const double *block, int64_t pitch, int64_t i, int count,
     vec sum[4] = {{0}}, error[4] = {{0}};
     for (int64_t j = 0; j < m; j++)
         UNROLL for (int k = 0; k < count; k++) {
-            if (c_lo && k * LANES % 8 == 0) __builtin_prefetch(ahead[j] + 8 * (i + k * LANES));
+            if (k * LANES % 8 == 0) __builtin_prefetch(ahead[j] + 8 * (i + k * LANES));
             vec x = load(block + j * pitch + i + k * LANES, LANES);
-            vec c = splat(c_hi[j]);
-            if (c_lo) error[k] += fmadd(splat(c_lo[j]), x, add_any_product(c, x, sum + k));
-            else sum[k] = fmadd(c, x, sum[k]);
+            error[k] += fmadd(splat(c_lo[j]), x, add_any_product(splat(c_hi[j]), x, sum + k));
         }
     UNROLL for (int k = 0; k < count; k++) store(out + i + k * LANES, sum[k] + error[k], n - i);
 }
@@ -110,10 +108,8 @@ INLINE void combine_as(const double *block, int64_t pitch, int64_t i, int count,
 static void combine(const double *block, int64_t pitch, int64_t n, int64_t m, const double *c_hi,
                     const double *c_lo, const char *const *ahead, double *out) {
     int64_t i = 0;
-    for (; i + 4 * LANES <= n; i += 4 * LANES) {
-        if (c_lo) combine_as(block, pitch, i, 4, n, m, c_hi, c_lo, ahead, out);
-        else combine_as(block, pitch, i, 4, n, m, c_hi, NULL, NULL, out);
-    }
+    for (; i + 4 * LANES <= n; i += 4 * LANES)
+        combine_as(block, pitch, i, 4, n, m, c_hi, c_lo, ahead, out);
     for (; i < n; i += LANES) combine_as(block, pitch, i, 1, n, m, c_hi, c_lo, ahead, out);
 }
 

@@ -83,8 +83,7 @@ typedef struct {
                   const double *y_lo, double *out);
 
     /* out = block @ (c_hi + c_lo) for n rows and m packed columns, rounded once. Meanwhile the
-     * 8 * n bytes at each of m addresses `ahead` are fetched. If `c_lo` is NULL, the sum is a plain
-     * one in float64 and nothing is fetched. */
+     * 8 * n bytes at each of m addresses `ahead` are fetched. */
     void (*combine)(const double *block, int64_t pitch, int64_t n, int64_t m, const double *c_hi,
                     const double *c_lo, const char *const *ahead, double *out);
 
