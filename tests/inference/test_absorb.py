@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from exact import assert_agrees, assert_identical, digits
+from scipy import sparse
 from scipy.sparse.linalg import splu
 
 import fastols
+from fastols.solve import support
 
 
 def panel(rng, n=700):
@@ -285,6 +287,27 @@ def test_a_lattice_is_factorised(rng, monkeypatch):
     data = {"a": a, "b": a + np.tile([0, 1, 30, 31], 900), "x": rng.normal(size=len(a))}
     data["y"] = 2 * data["x"] + np.sqrt(a) + data["b"]
     assert digits(fastols.ols("y ~ x | a + b", data).params, [2]) > 11
+
+
+def test_years_do_not_hide_a_band(rng):
+    band = sparse.diags_array([1.0] * 5, offsets=range(-2, 3), shape=(2000, 2000))
+    years = np.ones((8, 2000))
+    matrix = sparse.block_array([[band, years.T], [years, sparse.eye_array(8)]]).tocsr()
+    order = rng.permutation(2008)
+    assert support.envelope(matrix[order][:, order]).max() <= 12
+
+
+def test_light_levels_keep_the_digits_of_their_effects(rng):
+    a, b, (x, y) = (
+        rng.integers(120, size=600),
+        rng.integers(30, size=600),
+        rng.normal(size=(2, 600)),
+    )
+    data = {"a": a, "b": b, "x": x, "y": y, "w": rng.lognormal(0, 3, 120)[a]}
+    absorbed = fastols.ols("y ~ x | a + b", data, weights="w")
+    explicit = fastols.ols("y ~ x + C(a) + C(b)", data, weights="w")
+    kept = {name: column[np.bincount(a)[a] > 1] for name, column in data.items()}
+    np.testing.assert_allclose(absorbed.predict(kept), explicit.predict(kept), rtol=0, atol=1e-12)
 
 
 def test_a_singleton_of_a_third_factor_links_nothing(rng):

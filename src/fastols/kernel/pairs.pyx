@@ -104,6 +104,8 @@ cdef class Cross:
         cdef int64_t row, c, width = x.shape[1]
         cdef bint given = b is not None, wanted = t is not None
         cdef double work = 0
+        if width not in (2, 4, 6, 8):
+            raise ValueError(f"a strip of {width} columns")
         with nogil:
             for row in range(start, stop):
                 for c in range(STRIP):
@@ -112,20 +114,20 @@ cdef class Cross:
                     total[c] = b[row, c]
                 # A constant width lets the compiler keep the totals in vector registers.
                 if width == 2:
-                    self.cross(row, 2, &x[0, 0], total, &out[0, 0])
+                    self.add_row(row, 2, &x[0, 0], total, &out[0, 0])
                 elif width == 4:
-                    self.cross(row, 4, &x[0, 0], total, &out[0, 0])
+                    self.add_row(row, 4, &x[0, 0], total, &out[0, 0])
                 elif width == 6:
-                    self.cross(row, 6, &x[0, 0], total, &out[0, 0])
+                    self.add_row(row, 6, &x[0, 0], total, &out[0, 0])
                 else:
-                    self.cross(row, 8, &x[0, 0], total, &out[0, 0])
+                    self.add_row(row, 8, &x[0, 0], total, &out[0, 0])
                 for c in range(width if wanted else 0):
                     t[row, c] = total[c]
                 breathe(&work, 16.0 * (self.starts[row + 1] - self.starts[row]))
         return result
 
-    cdef inline void cross(self, int64_t row, int64_t width, const double* x, double* total,
-                           double* out) noexcept nogil:
+    cdef inline void add_row(self, int64_t row, int64_t width, const double* x, double* total,
+                             double* out) noexcept nogil:
         cdef const int32_t* columns = &self.columns[0]
         cdef const double* data = &self.data[0]
         cdef int64_t k, c, start = self.starts[row], stop = self.starts[row + 1]

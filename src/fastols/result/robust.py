@@ -146,7 +146,7 @@ def _check_same_rows(
         plain, whole = _magnitudes(fitted, scores.weight)
         slack = 2e-11 * np.sqrt(ssr) + 1e-13 * plain
         # The first pass got its sum from moments, whose rounding is that of the squares.
-        allowed = slack * (np.sqrt(again) + np.sqrt(ssr)) + (linalg.ROUNDING * whole) ** 2
+        allowed = slack * (np.sqrt(again) + np.sqrt(ssr)) + (linalg.ROUNDING / 16 * whole) ** 2
         if (abs(again - ssr) <= allowed).all():
             return
         difference = f"their squared residuals sum to {again.sum():.12g}, and not {ssr.sum():.12g}"

@@ -17,7 +17,7 @@ from fastols.batch import Codes, Floats
 from fastols.errors import ConvergenceError, DataError, listing
 from fastols.kernel import linalg, moments, rowwise
 from fastols.kernel.pack import Rows
-from fastols.kernel.pairs import STRIP, connect, level_means, measure, number_trees, subtract
+from fastols.kernel.pairs import connect, level_means, measure, number_trees, subtract
 from fastols.levels import Levels, ascending
 from fastols.machine import require_memory
 from fastols.parallel import ahead
@@ -32,8 +32,14 @@ from fastols.state.state import State
 from fastols.state.table import diagonal
 
 ROUNDS = 8
-BRISK = 40  # iterations; more show a condition number past about 10
+BRISK = 40  # iterations for each strip; more show a condition number past about 10
 NEGLIGIBLE = 1e-12  # of a column's norm: what absorbing may leave of one that it explains
+HIDDEN = 1e-20  # of the heaviest level: a row so light may lie unseen in three heavy pairs
+# What may be left of a column, in shares of its least sum of squares within the levels
+EFFECT_ERROR = 1e-24  # which leaves the effects twelve digits
+GRAM_ERROR = 1e-13
+# And of its whole sum of squares
+BELOW_FLOAT64 = 1e-34
 
 
 def absorb(
@@ -148,11 +154,11 @@ def _project(
     weights = [sums[:, 0, 0] for sums in rest]
     system, alpha = LevelSystem(weights, pairs, threads), []
     lightest = min(pair.weights[:, 0].min() for pair in pairs.values()) if state.weighted else 1
-    if state.weighted and len(rest) > 2:  # a light row may hide in three heavy pairs
-        lightest = min(lightest, 1e-20 * weights[system.first].max())
-    strips = -(-normal.origin.shape[1] // STRIP)
+    if state.weighted and len(rest) > 2:
+        lightest = min(lightest, HIDDEN * weights[system.first].max())
     for attempt in range(ROUNDS + 1):
-        goals = _goals(normal, rest, lightest, weak=system.iterations > BRISK * strips)
+        weak = state.weighted or system.iterations > BRISK * system.strips
+        goals = _goals(normal, rest, lightest, weak=weak)
         if np.isinf(goals).all():
             return alpha or [np.zeros_like(sums[:, 0]) for sums in rest]
         if attempt < ROUNDS:
@@ -168,7 +174,7 @@ def _project(
 def _goals(normal: Normal, rest: list[Floats], lightest: float, *, weak: bool) -> Floats:
     """For each column, what the norm of rest / √weight should fall to; infinity if it is done.
 
-    That norm shows the error of the effects. Where levels are known to be weakly linked it shows
+    That norm shows the error of the effects. Where levels may be light or weakly linked it shows
     too little, and must fall below the rounding of float64.
 
     The error of the Gram matrix is the energy of `rest` as currents through the pairs, so at worst
@@ -179,11 +185,12 @@ def _goals(normal: Normal, rest: list[Floats], lightest: float, *, weak: bool) -
     current, squares = sum(measure(sums, varying / sizes) for sums in rest)  # type: ignore[misc]
     norm = np.sqrt(squares)
     excess = np.maximum(
-        norm / np.sqrt(max(0 if weak else 1e-24 * share, 1e-34)),
-        current / np.sqrt(lightest) / np.sqrt(max(1e-13 * share, NEGLIGIBLE**2 / 100)),
+        norm / np.sqrt(max(0 if weak else EFFECT_ERROR * share, BELOW_FLOAT64)),
+        current / np.sqrt(lightest) / np.sqrt(max(GRAM_ERROR * share, NEGLIGIBLE**2 / 100)),
     )
     rounding = 1e-27 * normal.norms[0, 0] * np.maximum(normal.norms[0] / sizes, 1)  # of the state
     excess = np.minimum(excess, current / rounding)
+    # A round should gain at least two digits, and can gain at most fourteen.
     goals: Floats = np.where(excess > 1, norm * sizes / np.clip(2 * excess, 100, 1e14), np.inf)
     return goals
 

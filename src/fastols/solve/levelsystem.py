@@ -58,12 +58,14 @@ class LevelSystem:
         cuts = np.searchsorted(self.cross.starts, np.arange(shares) * count / shares).tolist()
         self.shares = list(pairwise([*cuts, len(self.weights)]))
         self.iterations = 0  # so far, over all strips
+        self.strips = 1  # of columns, each of which is solved by itself
         self.preconditioners = self._preconditioners()
         self.preconditioner, self.patience = next(self.preconditioners)
 
     def solve(self, right: list[Floats], goals: Floats) -> list[Floats]:
         """Until each column's residual over √weight has a norm below its goal. Infinity skips."""
         steps, m = [np.zeros(part.shape) for part in right], len(goals)
+        self.strips = -(-(m - m % 2) // STRIP)
         # Strips are of even width. The first column, which is never wanted, may pad them.
         for start in range(m % 2, m, STRIP):
             strip = slice(start, start + STRIP)
@@ -96,7 +98,8 @@ class LevelSystem:
             x, failed = cg(A, b, x, rtol=0, atol=1, maxiter=self.patience, M=M)
             if not failed or (stronger := next(self.preconditioners, None)) is None:
                 # The refinement around this decides whether a failure is good enough.
-                solution: Floats = x.reshape(right.shape) / roots * np.nan_to_num(goals)
+                units = np.where(np.isinf(goals), 0, goals)
+                solution: Floats = x.reshape(right.shape) / roots * units
                 return solution
             self.preconditioner, self.patience = stronger
 
@@ -109,22 +112,28 @@ class LevelSystem:
 
         arrays = self.cross.data, self.cross.columns, self.cross.starts
         cross = sparse.csr_array(tuple(map(np.array, arrays)), (count, len(diagonal)))
-        blocks: Any = [[sparse.diags_array(self.weights), cross], [None, self.own]]
-        whole = sparse.block_array(blocks)
-        solve = inverse(support(whole))
 
-        def supported(vectors: Floats) -> Floats:
-            return solve(np.pad(vectors, ((count, 0), (0, 0))))[count:]
+        def supported(cross: Any, own: Any) -> Operator:
+            blocks: Any = [[sparse.diags_array(self.weights), cross], [None, own]]
+            solve = inverse(support(sparse.block_array(blocks)))
+            return lambda vectors: solve(np.pad(vectors, ((count, 0), (0, 0))))[count:]
 
-        yield supported, ITERATIONS
+        if len(self.others) > 1:
+            # The pairs of a small factor, such as years, hide the weak links of the two largest.
+            sizes = np.diff(self.starts)
+            largest = sparse.diags_array(np.repeat(np.eye(len(sizes))[sizes.argmax()], sizes))
+            yield supported(cross @ largest, sparse.diags_array(self.own.diagonal())), ITERATIONS
+        whole = supported(cross, self.own)
+        yield whole, ITERATIONS
 
         # Bands and lattices factorise cheaply, and other panels fill in. So the iterations go on
         # until they have cost about as much as the factor would.
         schur = self.own - cross.T.tocsr() @ (sparse.diags_array(1 / self.weights) @ cross)
         widths = envelope(schur)
-        patience = min(int(widths @ widths / (100 * whole.nnz)), MOST_ITERATIONS)
+        entries = count + cross.nnz + self.own.nnz
+        patience = min(int(widths @ widths / (100 * entries * self.strips)), MOST_ITERATIONS)
         if patience > ITERATIONS:
-            yield supported, patience
+            yield whole, patience
         what = f"Absorbing {len(widths):,} weakly connected levels"
         require_memory(8 * widths.sum(), what, "Absorb fewer factors.")
         yield inverse(schur), ITERATIONS

@@ -10,6 +10,8 @@ from scipy.sparse.linalg import splu
 
 from fastols.batch import Floats
 
+HUB = 4  # times the median number of neighbours
+
 
 def support(matrix: Any) -> Any:
     """A matrix no smaller than that upper triangle's, which factorises with hardly any fill.
@@ -36,7 +38,19 @@ def support(matrix: Any) -> Any:
 
 
 def envelope(matrix: Any) -> Floats:
-    """The width of each row in a banded order, which bounds the fill of a factor."""
+    """The width of each row in a banded order, which bounds the fill of a factor.
+
+    Levels that meet very many others, such as years, would spoil any band. Ordered last, each
+    adds only one to every width.
+    """
+    degrees = np.diff(matrix.indptr)
+    plain = np.flatnonzero(degrees <= HUB * np.median(degrees))
+    hubs = len(degrees) - len(plain)
+    bordered = np.r_[_widths(matrix[plain][:, plain]) + hubs, :hubs]
+    return min(_widths(matrix), bordered, key=lambda widths: widths @ widths)
+
+
+def _widths(matrix: Any) -> Floats:
     order = reverse_cuthill_mckee(matrix, symmetric_mode=True)
     banded = matrix[order][:, order]
     first = np.minimum.reduceat(banded.indices, banded.indptr[:-1])
