@@ -1,6 +1,6 @@
 project(
   'fastols', 'c', 'cython',
-  version: '0.2.0',
+  version: '0.3.0',
   license: 'BSD-3-Clause',
   meson_version: '>=1.4',
   default_options: ['buildtype=release', 'c_std=c11', 'warning_level=1'],

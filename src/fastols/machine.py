@@ -13,7 +13,7 @@ import threadpoolctl
 
 from fastols.errors import LimitError, OptionError
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"
 
 
 class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
