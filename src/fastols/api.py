@@ -161,12 +161,11 @@ def _run(
     if solver == "auto" and iterative.too_wide(given, model) and not obstacle():
         given.require_rereadable(f"the columns are too many for X'X, so {_MANY_PASSES}")
         solver = "iterative"
-    job = given, model, Penalty(penalties[0], standardize), tol, max_passes, accumulator._drop
-    if solver == "iterative":
-        return iterative.fit(*job)
-    promising = solver == "auto" and penalties[0] and not obstacle()
-    if promising and (proven := iterative.attempt(*job)) is not None:
-        return proven
+    if solver == "iterative" or (solver == "auto" and penalties[0] and not obstacle()):
+        job = given, model, Penalty(penalties[0], standardize), tol, max_passes, accumulator._drop
+        found = iterative.fit(*job) if solver == "iterative" else iterative.attempt(*job)
+        if found is not None:
+            return found
     accumulator._ingest(given, model)
     result = accumulator.solve(collinear=collinear, ridge=ridge, standardize=standardize)
     return result if kind == "nonrobust" else result._with_errors(given, kind)

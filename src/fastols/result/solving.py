@@ -103,14 +103,15 @@ def solve_coded(
 ) -> list[Fit]:
     """A fit for each penalty, given the pair that `codings` returns."""
     normal = whole = normal_equations(state, source, LONE)
-    effects, least = None, min(penalties)
+    effects = None
     if state.model.absorbed:
         from fastols.solve.absorb import absorb  # SciPy's sparse solvers are slow to import
 
         normal, effects = absorb(state, source, normal, threads)
     solutions = path(normal, coding, penalties, standardize, collinear)
-    ssr = solutions[penalties.index(least)].ssr
-    refuse_swamped(state, LONE, whole, Penalty(least, standardize), ssr[None])
+    if state.weighted:
+        least = solutions[penalties.index(min(penalties))]
+        refuse_swamped(state, LONE, whole, least.penalty, least.ssr[None])
     if effects:
         solutions = [effects.attach(solution) for solution in solutions]
     sample = sample_of(state, LONE)
@@ -134,7 +135,8 @@ def _solve_groups(
     groups, rows = Groups.of(state)
     normal = normal_equations(state, source, rows)
     stack = solve_stack(penalised(normal, *penalty) if penalty.ridge else normal, threads)
-    refuse_swamped(state, rows, normal, penalty, stack.ssr)
+    if state.weighted:
+        refuse_swamped(state, rows, normal, penalty, stack.ssr)
     sample, ungrouped = sample_of(state, rows), count_ungrouped(state)
     fits = GroupFits(
         coding, groups, normal, stack, sample, ungrouped, penalty if penalty.ridge else None

@@ -22,11 +22,9 @@ OF_WHOLE = 1e-21  # about zero, where a sound column with a large offset comes n
 
 
 def refuse_swamped(
-    state: State, groups: Index, normal: Normal, penalty: Penalty, ssr: Floats
+    state: State, groups: Index, normal: Normal, penalty: Penalty | None, ssr: Floats
 ) -> None:
     """`groups` are the rows of the base table behind `normal`, and `ssr` has a row for each."""
-    if not state.weighted:
-        return
     model, size, least = state.model, normal.size, OF_SPREAD * normal.spread
     if model.factors or model.absorbed or not model.intercept:  # these are summed about zero
         least = np.maximum(least, OF_WHOLE * normal.norms**2)
@@ -35,7 +33,7 @@ def refuse_swamped(
     mean = normal.sums[exact, 0, 0] / rows[exact]
     for group in exact[np.log(mean) - logarithms[exact] / rows[exact] > UNEVEN]:
         one = normal.take(slice(group, group + 1))
-        e = eliminate(penalised(one, *penalty) if penalty.ridge else one)
+        e = eliminate(penalised(one, *penalty) if penalty and penalty.ridge else one)
         if (e.kept & (e.squares < least[group])[:, :size])[:, 1:].any():
             raise DataError(
                 f"the weights{' of a group' * bool(model.by)} are too uneven: a few rows outweigh "
