@@ -123,7 +123,7 @@ def test_one_row_has_no_factor_of_few_rows(rng, capfd):
 
 
 @pytest.mark.parametrize("standardize", [False, True])
-@pytest.mark.parametrize("least", [1e-300, 1e-99, 1e-60])
+@pytest.mark.parametrize("least", [5e-324, 1e-300, 1e-99, 1e-60])
 def test_a_faint_path_leaves_an_empty_column_at_zero(rng, least, standardize):
     X, y = rng.normal(size=(50, 12)) * 1e-9, rng.normal(size=50)
     X[:, 3] = 0

@@ -88,6 +88,7 @@ def _walk(
 
 def penalised(normal: Normal, penalty: float, standardize: bool) -> Normal:
     added = penalty * _units(normal, standardize)
+    added[:, 1:] = np.maximum(added[:, 1:], 1e-299)  # or an empty column's pivot has no inverse
     group, column = np.indices(added.shape).reshape(2, -1)
     sums, cells = normal.sums.copy(), cell(normal.origin.shape[1], column, column)
     moments.add_cells(sums, group, cells, np.outer(added, [1, 0]))
