@@ -93,7 +93,7 @@ def regress(
     origin, spread = normal.origin[0, :size], normal.spread[0, :size]
     dependence = None
     if size > SMALL and (upper := _factor_in_float64(normal, limit)) is not None:
-        curvature = Curvature(origin, upper, np.arange(size) >= (not normal.intercept), spread)
+        curvature = Curvature(origin, upper, normal.fitted, spread)
         residuals = np.zeros((m - size, 2, m))
         residuals[:, 0, size:] = np.eye(m - size)
     else:

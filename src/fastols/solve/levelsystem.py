@@ -65,9 +65,10 @@ class LevelSystem:
     def solve(self, right: list[Floats], goals: Floats) -> list[Floats]:
         """Until each column's residual over √weight has a norm below its goal. Infinity skips."""
         steps, m = [np.zeros(part.shape) for part in right], len(goals)
-        self.strips = -(-(m - m % 2) // STRIP)
         # Strips are of even width. The first column, which is never wanted, may pad them.
-        for start in range(m % 2, m, STRIP):
+        starts = range(m % 2, m, STRIP)
+        self.strips = len(starts)
+        for start in starts:
             strip = slice(start, start + STRIP)
             if np.isinf(goals[strip]).all():
                 continue

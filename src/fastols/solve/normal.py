@@ -34,6 +34,11 @@ class Normal:
     coarse: Array  # whether each column was rounded to float32
     rows: float = math.inf  # at least as many as any matrix has
 
+    @property
+    def fitted(self) -> Array:
+        """Which of the ones and the regressors have a coefficient."""
+        return np.arange(self.size) >= (not self.intercept)
+
     def take(self, rows: slice) -> "Normal":
         arrays = ("origin", "sums", "spread", "norms", "tiny")
         return replace(self, **{name: getattr(self, name)[rows] for name in arrays})

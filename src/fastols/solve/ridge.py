@@ -55,8 +55,7 @@ def path(
     found = {0.0: direct.solve(normal, coding, collinear)} if 0 in penalties else {}
     rank = normal.size - (not normal.intercept)
     for penalty, residuals in _walk(normal, penalties, standardize):
-        kept = np.arange(normal.size) >= (not normal.intercept)
-        ssr = linalg.quadratic(normal.sums[0], residuals, kept)[1]
+        ssr = linalg.quadratic(normal.sums[0], residuals, normal.fitted)[1]
         solution = direct.conclude(normal, coding, residuals, ssr, normal.intercept, rank)
         found[penalty] = solution._replace(penalty=Penalty(penalty, bool(standardize)))
     return [found[penalty] for penalty in penalties]
@@ -79,8 +78,8 @@ def _walk(
     """Each penalty but 0, with its residuals."""
     left = sorted(set(penalties) - {0})
     while left:
-        near = [penalty for penalty in left if penalty <= REACH * left[0]]
-        near = near[: 1 if left[0] < FAINTEST else None]
+        reach = REACH if left[0] >= FAINTEST else 1
+        near = [penalty for penalty in left if penalty <= reach * left[0]]
         solved = _residuals(normal, near, standardize)
         yield from zip(left, solved, strict=False)
         left = left[len(solved) :]
@@ -127,7 +126,7 @@ def _residuals(normal: Normal, penalties: list[float], standardize: bool) -> lis
 def _follow(normal: Normal, found: inverses.Inverses, added: Floats) -> list[Floats]:
     """Refine against the state, with a row `added` to its diagonal for each penalty and target."""
     size, gram, m = normal.size, normal.sums[0], normal.origin.shape[1]
-    kept, count = np.arange(size) >= (not normal.intercept), len(added) // (m - size)
+    kept, count = normal.fitted, len(added) // (m - size)
     residuals = np.zeros((len(added), 2, m))
     residuals[:, 0, size:] = np.tile(np.eye(m - size), (count, 1))
     gradient = np.tile(linalg.quadratic(gram, residuals[: m - size], kept)[0], (count, 1))

@@ -125,9 +125,7 @@ def list_files(paths: Iterable[str | os.PathLike[str]], filesystem: Any) -> list
     """Each file once: in the order given, and sorted by name within a glob or a folder."""
     filesystem = filesystem and _arrow_filesystem(filesystem)
     files = [file for path in paths for file in _expand(os.fspath(path), filesystem)]
-    first, *others = (
-        files if len({file.inode for file in files}) == len(files) else _distinct(files)
-    )
+    first, *others = _distinct(files)
     kind = first.format
     for file in others:
         if file.format != kind:
